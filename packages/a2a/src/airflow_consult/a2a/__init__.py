@@ -1,0 +1,1 @@
+"""Consult any A2A agent from Airflow."""

@@ -1,0 +1,1 @@
+"""Consult Amazon Bedrock AgentCore agents from Airflow."""

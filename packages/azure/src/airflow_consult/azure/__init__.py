@@ -1,0 +1,1 @@
+"""Consult Azure AI Foundry agents from Airflow."""

@@ -1,0 +1,36 @@
+"""Checks for the arguments that Dag authors type."""
+
+import math
+
+
+def check_seconds(name: str, value: float | None) -> None:
+    """Refuse a duration that is not ``None`` or a positive, finite number."""
+    if value is None:
+        return
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise TypeError(f"{name} must be a number of seconds or None; got {value!r}.")
+    if not 0 < value < math.inf:
+        raise ValueError(f"{name} must be a positive number of seconds, or None; got {value!r}.")
+
+
+def check_count(name: str, value: int | None, *, minimum: int) -> None:
+    """Refuse a count that is not ``None`` or a whole number of at least ``minimum``."""
+    if value is None:
+        return
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise TypeError(f"{name} must be a whole number; got {value!r}.")
+    if value < minimum:
+        raise ValueError(f"{name} must be {minimum} or more; got {value!r}.")
+
+
+def check_text(name: str, value: str) -> None:
+    """Refuse anything but a string with something in it."""
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a string; got {type(value).__name__}.")
+    if not value or value.isspace():
+        raise ValueError(f"{name} must not be empty; got {value!r}. Give it some text.")
+
+
+def is_template(value: object) -> bool:
+    """Tell whether ``value`` is a string that Jinja has yet to render."""
+    return isinstance(value, str) and ("{{" in value or "{%" in value)

@@ -1,0 +1,140 @@
+"""Several interchangeable agents behind one client."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
+
+from airflow_consult.contract._call import Call
+from airflow_consult.contract._chain import Chain
+from airflow_consult.contract._checks import check_seconds
+from airflow_consult.contract._client import (
+    BaseClient,
+    ManagedAgentClient,
+    Render,
+    check_client,
+    check_options,
+    describe,
+    ref_of,
+    rendered,
+)
+from airflow_consult.contract._cooldown import Cooldowns
+from airflow_consult.contract._values import (
+    ManagedAgentCapabilities,
+    ManagedAgentRef,
+    ManagedAgentRequest,
+    ManagedAgentResponse,
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, repr=False)
+class FailoverManagedAgentClient(BaseClient):
+    """Consult interchangeable agents in order until one answers.
+
+    A rejection never fails over, and a group keeps no conversations. When every member fails, the last
+    error propagates unchanged, with the earlier ones as notes.
+
+    :param members: Two or more clients, the preferred one first. Groups nest.
+    :param failover_on: The errors that move on to the next member.
+    :param cooldown: Seconds that a failed member stays at the back, unless the platform says how long to
+        wait. ``0`` keeps the order fixed.
+    :param total_timeout: A deadline in seconds for the whole chain. A request's ``timeout`` is per member.
+    :param hedge_after: Seconds of silence after which the next member starts too; the first answer wins.
+        Only for read-only agents.
+    :param at_most_once: Fail over only when the request certainly never ran. For agents with side effects.
+    """
+
+    members: Sequence[ManagedAgentClient]
+    _: KW_ONLY
+    failover_on: tuple[type[Exception], ...] = (Exception,)
+    cooldown: float = 30.0
+    total_timeout: float | None = None
+    hedge_after: float | None = None
+    at_most_once: bool = False
+    _cooldowns: Cooldowns = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "members", tuple(self.members))
+        if len(self.members) < 2:
+            raise ValueError(
+                f"A group needs two or more members; got {len(self.members)}. Use one agent directly."
+            )
+        for member in self.members:
+            check_client(member)
+        object.__setattr__(self, "failover_on", _checked_error_classes(self.failover_on))
+        if self.cooldown is None:
+            raise TypeError("cooldown must be a number of seconds; got None. Use 0 for a fixed order.")
+        check_seconds("cooldown", None if self.cooldown == 0 else self.cooldown)
+        check_seconds("total_timeout", self.total_timeout)
+        check_seconds("hedge_after", self.hedge_after)
+        if self.at_most_once and self.hedge_after is not None:
+            raise ValueError("hedge_after runs two members at once, which at_most_once forbids. Choose one.")
+        object.__setattr__(self, "_cooldowns", Cooldowns(self.cooldown))
+
+    def __repr__(self) -> str:
+        members = ", ".join(map(describe, self.members))
+        errors = ", ".join(error.__name__ for error in self.failover_on)
+        return (
+            f"FailoverManagedAgentClient([{members}], failover_on=({errors},), cooldown={self.cooldown}, "
+            f"total_timeout={self.total_timeout}, hedge_after={self.hedge_after}, "
+            f"at_most_once={self.at_most_once})"
+        )
+
+    @property
+    def ref(self) -> ManagedAgentRef:
+        """The platform ``failover``, named after its members."""
+        return ManagedAgentRef("failover", " -> ".join(str(ref_of(member)) for member in self.members))
+
+    @property
+    def capabilities(self) -> ManagedAgentCapabilities:
+        """What every member can do, less conversations and background runs."""
+        members = [_capabilities_of(member) for member in self.members]
+        return ManagedAgentCapabilities(
+            structured_output=all(member.structured_output for member in members),
+            usage=all(member.usage for member in members),
+            trace=all(member.trace for member in members),
+        )
+
+    def invoke(self, request: ManagedAgentRequest) -> ManagedAgentResponse:
+        """Return the first answer that a member gives."""
+        request = ManagedAgentRequest.of(request)
+        if request.session_id is not None:
+            raise ValueError(
+                "A failover group cannot continue a conversation, as a standby would start a new one. "
+                "Send a request with a session_id to one member."
+            )
+        chain = Chain(self, self._cooldowns, request)
+        try:
+            return Call(chain.run, subject="The failover group", timeout=self.total_timeout).result()
+        except Exception as error:
+            chain.annotate(error)
+            raise
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        """Raise ``ValueError`` unless every member takes these ``vendor_options``."""
+        for member in self.members:
+            check_options(member, options)
+
+    def rendered(self, render: Render) -> Self:
+        """Return a group of the rendered members. It has a memory of its own, as they may be other agents."""
+        return replace(self, members=[rendered(member, render) for member in self.members])
+
+
+def _checked_error_classes(classes: Any) -> tuple[type[Exception], ...]:
+    classes = tuple(classes) if isinstance(classes, list | tuple) else (classes,)
+    if not classes or not all(isinstance(each, type) and issubclass(each, Exception) for each in classes):
+        raise TypeError(
+            f"failover_on must be one or more subclasses of Exception; got {classes!r}. "
+            "A task's timeout or kill never fails over."
+        )
+    return tuple(classes)
+
+
+def _capabilities_of(member: ManagedAgentClient) -> ManagedAgentCapabilities:
+    try:
+        return member.capabilities
+    except Exception as error:
+        log.warning("Could not read the capabilities of %s: %s", ref_of(member), error)
+        return ManagedAgentCapabilities()

@@ -1,0 +1,228 @@
+"""The mixin that makes a hook a way to reach agents, and the client that it gives for each."""
+
+import contextlib
+import copy
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self, TypeVar
+
+from airflow_consult.contract import _metrics
+from airflow_consult.contract._call import Call
+from airflow_consult.contract._checks import check_text, is_template
+from airflow_consult.contract._client import DEFAULT_TIMEOUT, BaseClient, Render, ref_of
+from airflow_consult.contract._errors import ManagedAgentInvocationError, bucket_of, mark
+from airflow_consult.contract._values import (
+    FrozenMapping,
+    ManagedAgentCapabilities,
+    ManagedAgentRef,
+    ManagedAgentRequest,
+    ManagedAgentResponse,
+    ManagedAgentRun,
+)
+
+T = TypeVar("T")
+
+
+class BaseManagedAgentHook(ABC):
+    """A mixin for a hook whose platform runs agents: implement three methods and get :meth:`agent`."""
+
+    agent_platform: ClassVar[str]
+    """The ``platform`` of every ref from this hook."""
+
+    keeps_deadline: ClassVar[bool] = False
+    """Whether ``invoke_agent`` ends at the deadline by itself. If not, the bound agent aborts it."""
+
+    @abstractmethod
+    def resolve_agent(self, agent: str) -> ManagedAgentRef:
+        """Turn an agent id into a ref, without I/O. Raise ``ValueError`` for a malformed id."""
+
+    @abstractmethod
+    def get_agent_capabilities(self, agent: str) -> ManagedAgentCapabilities:
+        """Say what the agent can do, without I/O."""
+
+    @abstractmethod
+    def invoke_agent(self, agent: str, request: ManagedAgentRequest) -> ManagedAgentResponse:
+        """Send the request once and return the answer, sorting failures into the three buckets."""
+
+    def check_agent_options(self, options: Mapping[str, Any]) -> None:  # noqa: B027
+        """Raise ``ValueError`` for options that this hook does not take. By default it takes any."""
+
+    def agent(self, agent: str, **options: Any) -> "BoundManagedAgent":
+        """Return the client for one agent.
+
+        :param agent: The agent's id on the platform, or a template that gives it.
+        :param options: Sent with every request, under the request's own ``vendor_options``.
+        """
+        check_text("The agent id", agent)
+        bound = BoundManagedAgent(self, agent.strip(), options)
+        self.check_agent_options(options)
+        if not is_template(agent):
+            try:
+                self.resolve_agent(bound.agent)
+            except ValueError:
+                raise
+            except Exception:
+                pass  # Not the id's fault. It is logged at each call, which goes ahead as "unknown".
+        return bound
+
+
+class BackgroundRunsMixin(ABC):
+    """The optional extension for platforms that can run an agent while nobody waits for it."""
+
+    @abstractmethod
+    def submit_agent(
+        self, agent: str, request: ManagedAgentRequest
+    ) -> ManagedAgentRun | ManagedAgentResponse:
+        """Start a run, or return the answer if the agent gave it at once."""
+
+    @abstractmethod
+    def poll_agent(
+        self, agent: str, run: ManagedAgentRun, options: Mapping[str, Any]
+    ) -> ManagedAgentResponse | None:
+        """Return the answer, or ``None`` while the run goes on. It changes nothing, so it can be repeated."""
+
+    @abstractmethod
+    def end_agent_run(
+        self, agent: str, run: ManagedAgentRun, options: Mapping[str, Any], *, cancel: bool
+    ) -> None:
+        """Release what the run opened, cancelling it first if asked. A failure is logged, not raised."""
+
+
+@dataclass(frozen=True, repr=False)
+class BoundManagedAgent(BaseClient):
+    """One agent, with the hook that reaches it. Get one from ``hook.agent(...)``."""
+
+    hook: BaseManagedAgentHook
+    agent: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", FrozenMapping(self.options))
+
+    def __repr__(self) -> str:
+        # A mapped task stores this, and a memory address would make a new Dag version at each parse.
+        has_repr = type(self.hook).__repr__ is not object.__repr__
+        connection = getattr(self.hook, self._connection_attribute, None)
+        hook = repr(self.hook) if has_repr else f"{type(self.hook).__name__}({connection!r})"
+        options = "".join(
+            f", {name}={value!r}" if isinstance(value, str | int | float | None) else f", {name}=..."
+            for name, value in sorted(self.options.items())
+        )
+        return f"{hook}.agent({self.agent!r}{options})"
+
+    @property
+    def ref(self) -> ManagedAgentRef:
+        """Which agent this is."""
+        return self.hook.resolve_agent(self.agent)
+
+    @property
+    def capabilities(self) -> ManagedAgentCapabilities:
+        """What it can do."""
+        return self.hook.get_agent_capabilities(self.agent)
+
+    def invoke(self, request: ManagedAgentRequest) -> ManagedAgentResponse:
+        """Send the request once and wait for the answer, until the request's deadline."""
+        ref = ref_of(self)
+        with self._measured(ref):
+            prepared = self._prepared(request)
+            response = self._within_deadline(
+                ref, prepared, lambda: self.hook.invoke_agent(self.agent, prepared)
+            )
+            return self._answer(ref, response)
+
+    def submit(self, request: ManagedAgentRequest) -> ManagedAgentRun | ManagedAgentResponse:
+        """Start a background run, or return the answer if the agent gave it at once.
+
+        The request's ``timeout`` bounds the submission alone. Whoever polls keeps the run's deadline.
+        """
+        started = self._background().submit_agent(self.agent, self._prepared(request))
+        return started if isinstance(started, ManagedAgentRun) else self._answer(self.ref, started)
+
+    def poll(self, run: ManagedAgentRun) -> ManagedAgentResponse | None:
+        """Return the run's answer, or ``None`` while it goes on. Polling can be repeated from any process."""
+        response = self._background().poll_agent(self.agent, run, self.options)
+        return None if response is None else self._answer(self.ref, response)
+
+    def cancel(self, run: ManagedAgentRun) -> None:
+        """Stop a run that gave no answer, and release what it opened."""
+        self._background().end_agent_run(self.agent, run, self.options, cancel=True)
+
+    def release(self, run: ManagedAgentRun) -> None:
+        """Release what a run opened, once its answer is safe. It cannot be polled afterwards."""
+        self._background().end_agent_run(self.agent, run, self.options, cancel=False)
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        """Raise ``ValueError`` if a request could not carry these ``vendor_options``."""
+        self.hook.check_agent_options({**self.options, **options})
+
+    def rendered(self, render: Render) -> Self:
+        """Return an agent whose templated connection and agent ids have been passed through ``render``."""
+        hook, agent = self.hook, self.agent
+        if is_template(connection := getattr(hook, self._connection_attribute, None)):
+            hook = copy.copy(hook)
+            setattr(hook, self._connection_attribute, str(render(str(connection))).strip())
+        if is_template(agent):
+            agent = str(render(agent)).strip()
+        return replace(self, hook=hook, agent=agent)
+
+    @property
+    def _connection_attribute(self) -> str:
+        return getattr(self.hook, "conn_name_attr", "conn_id")
+
+    def _prepared(self, request: ManagedAgentRequest) -> ManagedAgentRequest:
+        """Refuse what the agent cannot do, and add its own options."""
+        try:
+            request = ManagedAgentRequest.of(request)
+            for name in (self.agent, getattr(self.hook, self._connection_attribute, None)):
+                if is_template(name):
+                    raise ManagedAgentInvocationError(
+                        f"The id {name!r} is still a template, so nothing was sent. Ids are rendered under "
+                        "AgentOperator and ManagedAgentOperator; in a plain task, pass the final id."
+                    )
+            if request.session_id is not None and not self.capabilities.sessions:
+                raise ValueError(
+                    f"{self.agent} keeps no conversations, so it cannot continue one. "
+                    "Leave session_id out, and send the history as messages."
+                )
+        except Exception as error:
+            mark(error, never_ran=True)
+            raise
+        if not self.options:
+            return request
+        return replace(request, vendor_options={**self.options, **request.vendor_options})
+
+    def _within_deadline(
+        self, ref: ManagedAgentRef, request: ManagedAgentRequest, work: Callable[[], T]
+    ) -> T:
+        if self.hook.keeps_deadline:
+            return work()
+        return Call(work, subject=ref, timeout=request.timeout or DEFAULT_TIMEOUT).result()
+
+    def _background(self) -> BackgroundRunsMixin:
+        if not (isinstance(self.hook, BackgroundRunsMixin) and self.capabilities.background):
+            raise ValueError(f"{self.agent} cannot run in the background. Use invoke.")
+        return self.hook
+
+    @staticmethod
+    def _answer(ref: ManagedAgentRef, response: ManagedAgentResponse) -> ManagedAgentResponse:
+        response = ManagedAgentResponse.of(response)
+        if not response.text or response.text.isspace():
+            raise ManagedAgentInvocationError(f"{ref} gave an empty answer. Look in the agent's own logs.")
+        _metrics.record_usage(ref.platform, response.usage)
+        return replace(response, answered_by=ref)
+
+    @staticmethod
+    @contextlib.contextmanager
+    def _measured(ref: ManagedAgentRef) -> Iterator[None]:
+        start, outcome = time.monotonic(), "aborted"
+        try:
+            yield
+            outcome = "answered"
+        except Exception as error:
+            outcome = bucket_of(error)
+            _metrics.count("failed", platform=ref.platform, bucket=outcome)
+            raise
+        finally:
+            _metrics.record_duration(ref.platform, outcome, time.monotonic() - start)

@@ -1,0 +1,229 @@
+"""The frozen values that cross the contract."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from airflow_consult.contract._checks import check_count, check_seconds, check_text
+from airflow_consult.contract._errors import Bucket
+
+
+class FrozenMapping(Mapping[str, Any]):
+    """A read-only snapshot that, unlike ``MappingProxyType``, can be copied and pickled."""
+
+    def __init__(self, items: Mapping[str, Any]) -> None:
+        self._items = copy.deepcopy(dict(items)) if items else {}
+
+    def __getitem__(self, key: str) -> Any:
+        return self._items[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items))
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+@dataclass(frozen=True)
+class ManagedAgentRef:
+    """Which agent this is, and on which platform."""
+
+    platform: str
+    name: str
+    version: str | None = None
+
+    def __post_init__(self) -> None:
+        check_text("platform", self.platform)
+        check_text("name", self.name)
+
+    def __str__(self) -> str:
+        version = f" ({self.version})" if self.version else ""
+        return f"{self.name}{version} on {self.platform}"
+
+
+@dataclass(frozen=True)
+class ManagedAgentCapabilities:
+    """What an agent can do, so that callers refuse a request instead of degrading it.
+
+    :param sessions: A request's ``session_id`` continues a conversation.
+    :param structured_output: A response can carry ``structured``.
+    :param usage: A response can carry ``usage``.
+    :param trace: A response can carry ``trace_ref``.
+    :param background: The agent can be submitted to and polled, so a task can defer.
+    """
+
+    sessions: bool = False
+    structured_output: bool = False
+    usage: bool = False
+    trace: bool = False
+    background: bool = False
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, bool):
+                raise TypeError(f"The capability {name} must be True or False; got {value!r}.")
+
+
+@dataclass(frozen=True)
+class ManagedAgentUsage:
+    """Tokens spent on one answer, summed over the agent's model calls."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        check_count("input_tokens", self.input_tokens, minimum=0)
+        check_count("output_tokens", self.output_tokens, minimum=0)
+
+
+@dataclass(frozen=True)
+class ManagedAgentRequest:
+    """One question for an agent.
+
+    :param prompt: The question. Give this or ``messages``.
+    :param messages: A conversation: mappings with a ``role`` and a ``content``, which is a string or a
+        list of ``{"type": "text", "text": ...}`` parts.
+    :param session_id: The conversation to continue.
+    :param timeout: A wall-clock deadline in seconds for the call to one agent. ``None`` means the
+        platform's own limit.
+    :param vendor_options: The options of ``hook.agent(...)``, for this request alone.
+    """
+
+    prompt: str | None = None
+    messages: Sequence[Mapping[str, Any]] | None = None
+    session_id: str | None = None
+    timeout: float | None = None
+    vendor_options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if (self.prompt is None) == (self.messages is None):
+            raise ValueError("A request needs exactly one of prompt and messages.")
+        if self.prompt is not None:
+            check_text("prompt", self.prompt)
+        if self.messages is not None:
+            object.__setattr__(self, "messages", _checked_messages(self.messages))
+        if self.session_id is not None:
+            check_text("session_id", self.session_id)
+        check_seconds("timeout", self.timeout)
+        if not isinstance(self.vendor_options, Mapping):
+            raise TypeError(f"vendor_options must be a mapping; got {type(self.vendor_options).__name__}.")
+        object.__setattr__(self, "vendor_options", FrozenMapping(self.vendor_options))
+
+    @classmethod
+    def of(cls, request: object) -> Self:
+        """Return ``request`` as this class; any object with the same fields will do."""
+        if isinstance(request, cls):
+            return request
+        try:
+            values = {each.name: getattr(request, each.name) for each in fields(cls)}
+        except AttributeError:
+            raise TypeError(
+                f"Expected a ManagedAgentRequest; got {type(request).__name__}. "
+                "Pass ManagedAgentRequest(prompt=...)."
+            ) from None
+        return cls(**values)
+
+    def as_messages(self) -> list[dict[str, Any]]:
+        """Return a copy of the conversation in which every ``content`` is a list of parts."""
+        messages = self.messages or [{"role": "user", "content": self.prompt}]
+        return [{**message, "content": _parts(message["content"])} for message in messages]
+
+
+def _parts(content: str | Sequence[Mapping[str, Any]]) -> list[Any]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return copy.deepcopy(list(content))
+
+
+def _checked_messages(messages: Sequence[Mapping[str, Any]]) -> tuple[Mapping[str, Any], ...]:
+    if isinstance(messages, str | bytes) or not isinstance(messages, Sequence):
+        raise TypeError(f"messages must be a list; got {type(messages).__name__}. For one text use prompt.")
+    if not messages:
+        raise ValueError("messages must not be empty. Give at least one message, or use prompt.")
+    for position, message in enumerate(messages):
+        if not isinstance(message, Mapping):
+            raise TypeError(f"messages[{position}] must be a mapping with a role and a content.")
+        check_text(f"messages[{position}]['role']", message.get("role", ""))
+        content = message.get("content", "")
+        if isinstance(content, str):
+            check_text(f"messages[{position}]['content']", content)
+        elif not (
+            content and isinstance(content, list | tuple) and all(isinstance(p, Mapping) for p in content)
+        ):
+            raise ValueError(f"messages[{position}]['content'] must be a string or a list of parts.")
+    # Plain dicts, because Apache's hooks hand them straight to json.dumps.
+    return tuple(copy.deepcopy(dict(message)) for message in messages)
+
+
+@dataclass(frozen=True)
+class ManagedAgentFailure:
+    """A member of a group that failed before another answered.
+
+    :param error: The name of the exception's class. Its message is in the task log.
+    """
+
+    ref: ManagedAgentRef
+    bucket: Bucket
+    error: str
+
+
+@dataclass(frozen=True)
+class ManagedAgentResponse:
+    """An agent's answer.
+
+    :param text: The final answer, without reasoning, tool steps or envelope.
+    :param raw: Everything that the platform sent. It never reaches a model.
+    :param structured: The answer as data, where the agent gave data.
+    :param session_id: The id that continues this conversation, if it is still open.
+    :param usage: Tokens spent, where the agent reports them.
+    :param trace_ref: The platform's id for this request.
+    :param answered_by: The agent that answered; in a group, the member.
+    :param failures: The members of a group that failed first.
+    """
+
+    text: str
+    raw: Any = field(default=None, repr=False)
+    structured: Any = None
+    session_id: str | None = None
+    usage: ManagedAgentUsage | None = None
+    trace_ref: str | None = None
+    answered_by: ManagedAgentRef | None = None
+    failures: tuple[ManagedAgentFailure, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise TypeError(
+                f"text must be a string; got {type(self.text).__name__}. Data goes in structured."
+            )
+
+    @classmethod
+    def of(cls, response: object) -> Self:
+        """Return ``response`` as this class; any object with a ``text`` will do."""
+        if isinstance(response, cls):
+            return response
+        if not hasattr(response, "text"):
+            raise TypeError(f"An agent must return a ManagedAgentResponse; got {type(response).__name__}.")
+        return cls(**{f.name: getattr(response, f.name) for f in fields(cls) if hasattr(response, f.name)})
+
+
+@dataclass(frozen=True)
+class ManagedAgentRun:
+    """A consultation that is running in the background.
+
+    :param ids: What the platform needs to find the run again. They are stored in Airflow's database, so
+        they hold no secret and no prompt.
+    """
+
+    ids: Mapping[str, str]
+
+    def __post_init__(self) -> None:
+        for name, value in self.ids.items():
+            check_text(f"ids[{name!r}]", value)
+        object.__setattr__(self, "ids", FrozenMapping(self.ids))

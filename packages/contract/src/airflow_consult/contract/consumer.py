@@ -1,0 +1,36 @@
+"""For authors of toolsets, operators and other code that consults any client on a Dag author's behalf."""
+
+from airflow_consult.contract._call import Call
+from airflow_consult.contract._checks import check_count, check_seconds, check_text, is_template
+from airflow_consult.contract._client import (
+    DEFAULT_TIMEOUT,
+    check_client,
+    check_options,
+    describe,
+    identify,
+    ref_of,
+    rendered,
+    start_call,
+)
+from airflow_consult.contract._metrics import count
+from airflow_consult.contract._scope import Aborted, Scope, current_scope
+
+__all__ = [
+    "DEFAULT_TIMEOUT",
+    "Aborted",
+    "Call",
+    "Scope",
+    "check_client",
+    "check_count",
+    "check_options",
+    "check_seconds",
+    "check_text",
+    "count",
+    "current_scope",
+    "describe",
+    "identify",
+    "is_template",
+    "ref_of",
+    "rendered",
+    "start_call",
+]

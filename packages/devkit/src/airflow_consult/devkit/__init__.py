@@ -1,0 +1,1 @@
+"""Emulators, test helpers and the airflow-consult command."""

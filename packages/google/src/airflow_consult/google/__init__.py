@@ -1,0 +1,1 @@
+"""Consult Vertex AI Agent Engine agents from Airflow."""

@@ -1,0 +1,1 @@
+"""An Airflow operator that consults any cloud-hosted agent."""

@@ -1,0 +1,1 @@
+"""Consult Snowflake Cortex Agents from Airflow."""

@@ -1,0 +1,1 @@
+"""pydantic-ai toolsets for cloud-hosted agents and for any Airflow hook."""
