@@ -1,0 +1,19 @@
+"""Turn what an agent sent into its answer, or into an error in the right bucket."""
+
+from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._body import read_body
+from airflow_consult.contract.adapter.replies._events import Event, read_events
+from airflow_consult.contract.adapter.replies._formats import read_reply
+from airflow_consult.contract.adapter.replies._json import parse_json
+from airflow_consult.contract.adapter.replies._reading import read_frames, read_value
+
+__all__ = [
+    "Answer",
+    "Event",
+    "parse_json",
+    "read_body",
+    "read_events",
+    "read_frames",
+    "read_reply",
+    "read_value",
+]

@@ -1,0 +1,113 @@
+"""The ways in which a reply holds no answer, and the bucket of each."""
+
+import re
+from typing import Any
+
+from airflow_consult.contract._errors import (
+    ManagedAgentError,
+    ManagedAgentInvocationError,
+    ManagedAgentRejected,
+    ManagedAgentTransientError,
+)
+from airflow_consult.contract.adapter.replies._shapes import string
+
+_SEE_LOGS = "Look for the cause in the agent's own logs."
+_TRY_AGAIN = "Try again; if it keeps happening, look in the agent's own logs."
+
+# Stop reasons and error codes of Bedrock, Gemini, OpenAI and Anthropic, in lower case without underscores.
+_BLOCKED = re.compile(
+    r"guardrail(intervened)?$|contentfilter|contentpolicy|responsibleaipolicy|tripwire|prohibitedcontent"
+    r"|^(image)?(safety|recitation)$|^(blocklist|spii|jailbreak|modelarmor|refusal)$"
+)
+_OUT_OF_ROOM = re.compile(r"^(length|max.*|limit.*|.*contextwindow.*)$")
+_PAUSED = frozenset({"interrupt", "interrupted", "pauseturn", "checkpoint"})
+_ABANDONED = frozenset({"cancelled", "canceled", "error", "other", "language", "partialturn", "hookstopped"})
+_PASSING = re.compile(
+    r"throttl|ratelimit|toomanyrequests|resourceexhausted|unavailable|overloaded|timeout|deadlineexceeded"
+    r"|^internal$|servererror|internalserver|^aborted$|connect(ion)?(reset|closed)?error|modelnotready"
+    r"|modelstreamerror|malformed(functioncall|tooluse|modeloutput)|unexpectedtoolcall|returnednocontent"
+    r"|^(408|429|50[0234]|529)$"
+)
+# How boto3 and Google's clients word an error, which is often all that a framework passes on.
+_CODE_IN_MESSAGE = re.compile(r"An error occurred \((\w+)\)|^(?:Error code: )?(\d{3}) (?:[A-Z_]{4,}\b|- )")
+
+
+def _plain(code: Any) -> str:
+    return str(code).replace("_", "").lower() if type(code) in (str, int) else ""
+
+
+def stop_failure(reason: Any) -> ManagedAgentError | None:
+    """Return the error that a model's stop reason stands for, unless the model finished its turn."""
+    plain = _plain(string(reason)[:80])
+    if plain in ("", "stop", "endturn", "tooluse"):
+        return None
+    if _BLOCKED.search(plain):
+        return blocked(reason)
+    if _OUT_OF_ROOM.match(plain):
+        return ManagedAgentInvocationError(
+            f"The agent reached a limit before it finished its answer ({reason}).",
+            remedy="Ask for less, or raise that limit in the agent.",
+        )
+    if plain in _PAUSED:
+        return waiting()
+    if _PASSING.search(plain):
+        return ManagedAgentTransientError(f"The agent stopped early ({reason}).", remedy=_TRY_AGAIN)
+    if plain in _ABANDONED:
+        return ManagedAgentInvocationError(f"The agent stopped early ({reason}).", remedy=_SEE_LOGS)
+    return None
+
+
+def check_stop(reason: Any) -> None:
+    """Raise unless ``reason`` says that the model finished its turn."""
+    if failure := stop_failure(reason):
+        raise failure
+
+
+def reported(message: Any, *codes: Any) -> ManagedAgentError:
+    """Return the error for a failure that the reply states, sorted by its codes or exception names."""
+    detail = string(message).strip().encode(errors="replace").decode()
+    names = [str(code)[:80] for code in codes if type(code) in (str, int) and code]
+    label = f" ({', '.join(dict.fromkeys(names))})" if names else ""
+    cause = f"The agent reported an error{label}{': ' if detail else ''}{detail.removesuffix('.')}."
+    if quoted := _CODE_IN_MESSAGE.search(detail):
+        names.append(quoted[1] or quoted[2])
+    plain = [_plain(name) for name in names]
+    if any(map(_BLOCKED.search, plain)):
+        return blocked(names[0])
+    if any(map(_PASSING.search, plain)):
+        return ManagedAgentTransientError(cause, remedy=_TRY_AGAIN)
+    return ManagedAgentInvocationError(cause, remedy=_SEE_LOGS)
+
+
+def blocked(reason: str) -> ManagedAgentError:
+    return ManagedAgentRejected(
+        f"The agent's safety rules blocked the request or its answer ({reason}).",
+        remedy="Rephrase the request.",
+    )
+
+
+def waiting() -> ManagedAgentError:
+    return ManagedAgentInvocationError(
+        "The agent paused to wait for approval or other input, and has not answered.",
+        remedy="Consult an agent that needs no approval for this request, or resume the run where it is hosted.",
+    )
+
+
+def ended_on_tool() -> ManagedAgentError:
+    return ManagedAgentInvocationError(
+        "The agent stopped at a tool call, without a final answer.", remedy=_SEE_LOGS
+    )
+
+
+def no_answer() -> ManagedAgentError:
+    return ManagedAgentInvocationError("The reply holds no answer.", remedy=_SEE_LOGS)
+
+
+def cut_short(where: str = "before the agent finished its answer") -> ManagedAgentError:
+    return ManagedAgentTransientError(f"The reply ended {where}.", remedy=_TRY_AGAIN)
+
+
+def too_deep() -> ManagedAgentError:
+    return ManagedAgentInvocationError(
+        "The reply is nested too deeply to read.", remedy="Have the agent return flatter data."
+    )

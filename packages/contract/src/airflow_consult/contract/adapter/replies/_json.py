@@ -1,0 +1,53 @@
+"""JSON in and out."""
+
+import json
+import re
+from typing import Any
+
+from pydantic_core import from_json
+
+from airflow_consult.contract._errors import ManagedAgentInvocationError
+from airflow_consult.contract.adapter.replies._failures import cut_short, too_deep
+
+# Pairs and escaped backslashes are matched too, so that neither is taken for half a character.
+_SURROGATE_ESCAPES = re.compile(
+    rb"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
+)
+
+as_json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True, check_circular=False).encode
+
+
+def parse_json(data: bytes | str) -> Any:
+    """Decode one JSON value, keeping whole numbers exact.
+
+    :raises ManagedAgentTransientError: The value stops before its end.
+    :raises ManagedAgentInvocationError: It is malformed, or nested more than 200 deep.
+    """
+    encoded = data.encode(errors="replace") if isinstance(data, str) else data
+    try:
+        return from_json(encoded)
+    except ValueError as error:
+        fault = str(error)
+    if "hex escape" in fault:
+        # JSON allows half a character, which JavaScript writes when it slices a string; UTF-8 does not.
+        mended = _SURROGATE_ESCAPES.sub(lambda escape: escape[1] or rb"\ufffd", encoded)
+        if mended != encoded:
+            return parse_json(mended)
+    if fault.startswith("recursion limit"):
+        raise too_deep()
+    if fault.startswith("EOF") and encoded.strip():
+        raise cut_short("in the middle of a JSON value")
+    raise ManagedAgentInvocationError(
+        f"The reply is not valid JSON: {fault}.", remedy="Check what the agent's code returns."
+    )
+
+
+def data_in(text: str) -> dict[str, Any] | list[Any] | None:
+    """Return the object or array that ``text`` spells out in full, if it does."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        data: dict[str, Any] | list[Any] = from_json(text.encode(errors="replace"))
+    except ValueError:
+        return None
+    return data
