@@ -12,12 +12,14 @@ def apache_error(name: str) -> type[Exception] | None:
     return getattr(sys.modules.get(_EXCEPTIONS), name, None)
 
 
-@cache
-def deriving_from_both(ours: type[Exception], theirs: type[Exception]) -> Any:
-    """Return a class that passes for ``ours`` by name, and that an ``except`` of either catches."""
-    if issubclass(ours, theirs):
-        return ours
+def also_apaches(ours: Any, name: str) -> Any:
+    """Return a class that passes for ``ours``, and that an ``except`` of Apache's class also catches."""
+    theirs: Any = apache_error(name)
+    return ours if theirs is None or issubclass(ours, theirs) else _deriving_from_both(ours, theirs)
 
+
+@cache
+def _deriving_from_both(ours: type, theirs: type) -> type:
     def reduce(error: Exception) -> tuple[Any, ...]:
         return ours, error.args, vars(error)
 

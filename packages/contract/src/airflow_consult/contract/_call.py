@@ -137,11 +137,17 @@ class Call(Generic[T]):
 
     def _release(self) -> None:
         _running_call.set(None)  # A release outlives the call that it belongs to.
-        for what, release in reversed(self._scope.releases):
-            try:
-                Call(release, subject="The platform", timeout=RELEASE_SECONDS).result()
-            except Exception as error:
-                log.warning("Could not release %s of %s: %s", what, self._subject, error)
+        for release in reversed(self._scope.releases):
+            if self._outcome.exception() or not release.only_on_failure:
+                release_now(release.what, self._subject, release.run)
+
+
+def release_now(what: str, owner: object, release: Callable[[], object]) -> None:
+    """Run ``release`` with a deadline of its own. A failure is logged, as it must cost no answer."""
+    try:
+        Call(release, subject="The platform", timeout=RELEASE_SECONDS).result()
+    except Exception as error:
+        log.warning("Could not release %s of %s: %s", what, owner, error)
 
 
 def first_finished(calls: Collection[Call[T]], timeout: float | None = None) -> Call[T] | None:

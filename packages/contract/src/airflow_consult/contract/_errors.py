@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from airflow_consult.contract._apache import apache_error, deriving_from_both
+from airflow_consult.contract._apache import also_apaches, apache_error
 
 Bucket = Literal["rejected", "terminal", "transient"]
 
@@ -23,8 +23,7 @@ class ManagedAgentRejected(ManagedAgentError):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         # Apache's toolset and group recognise only Apache's class.
-        theirs = apache_error("ManagedAgentRejected")
-        return super().__new__(deriving_from_both(cls, theirs) if theirs else cls, *args)
+        return super().__new__(also_apaches(cls, "ManagedAgentRejected"), *args)
 
 
 class ManagedAgentInvocationError(ManagedAgentError, RuntimeError):

@@ -81,7 +81,10 @@ class BackgroundRunsMixin(ABC):
     def poll_agent(
         self, agent: str, run: ManagedAgentRun, options: Mapping[str, Any]
     ) -> ManagedAgentResponse | None:
-        """Return the answer, or ``None`` while the run goes on. It changes nothing, so it can be repeated."""
+        """Return the answer, or ``None`` while the run goes on or the platform is briefly out of reach.
+
+        It changes nothing, so it can be repeated. An error means that the run will give no answer.
+        """
 
     @abstractmethod
     def end_agent_run(
@@ -165,7 +168,9 @@ class BoundManagedAgent(BaseClient):
             setattr(hook, self._connection_attribute, str(render(str(connection))).strip())
         if is_template(agent):
             agent = str(render(agent)).strip()
-        return replace(self, hook=hook, agent=agent)
+        twin = copy.copy(self)  # Unlike replace, it suits a subclass with a constructor of its own.
+        vars(twin).update(hook=hook, agent=agent)
+        return twin
 
     @property
     def _connection_attribute(self) -> str:

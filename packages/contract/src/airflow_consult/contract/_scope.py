@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from typing import NamedTuple
 
 _LOCK_POLL_SECONDS = 0.05
 
@@ -14,12 +15,18 @@ class Aborted(BaseException):
     """Unwinds a call that nobody waits for. It is no ``Exception``, so that retry loops let it through."""
 
 
+class Release(NamedTuple):
+    what: str
+    run: Callable[[], object]
+    only_on_failure: bool
+
+
 class Scope:
     """The inside of one call. Outside any call, :func:`current_scope` gives one that never ends."""
 
     def __init__(self, timeout: float | None = None, parent: "Scope | None" = None) -> None:
         self.deadline = math.inf if timeout is None else time.monotonic() + timeout
-        self.releases: list[tuple[str, Callable[[], object]]] = []
+        self.releases: list[Release] = []
         self._last_moment: float = min(self.deadline, parent._last_moment) if parent else self.deadline
         self._aborted = threading.Event()
         self._lock = threading.RLock()
@@ -72,12 +79,15 @@ class Scope:
             with self._lock:
                 del self._interrupts[key]
 
-    def release_later(self, what: str, release: Callable[[], object]) -> None:
+    def release_later(
+        self, what: str, release: Callable[[], object], *, only_on_failure: bool = False
+    ) -> None:
         """Run ``release`` when the call ends, however it ends, with a deadline of its own.
 
         :param what: Names the thing in the warning that a failed release logs.
+        :param only_on_failure: Skip it if the waiter got the call's result.
         """
-        self.releases.append((what, release))
+        self.releases.append(Release(what, release, only_on_failure))
 
     def abort(self) -> None:
         """Interrupt whatever the call is waiting for."""

@@ -1,0 +1,73 @@
+"""The part of the hook that needs no contract: its settings, and the boto3 client that they give."""
+
+from typing import TYPE_CHECKING, Any
+
+try:
+    from airflow.sdk import BaseHook
+except ImportError:  # Before Airflow 3.1.
+    from airflow.hooks.base import BaseHook  # type: ignore[no-redef]
+
+if TYPE_CHECKING:
+    from botocore.config import Config
+
+SERVICE = "bedrock-agentcore"
+
+
+class AgentCoreSdkHook(BaseHook):
+    """Holds the settings, and builds boto3 clients from them through Apache's ``AwsBaseHook``."""
+
+    conn_name_attr = "aws_conn_id"
+    default_conn_name = "aws_default"
+    conn_type = "aws"
+    hook_name = "Amazon Bedrock AgentCore"
+
+    def __init__(
+        self,
+        aws_conn_id: str | None = default_conn_name,
+        verify: bool | str | None = None,
+        region_name: str | None = None,
+        client_type: str | None = None,
+        resource_type: str | None = None,
+        config: "Config | dict[str, Any] | None" = None,
+    ) -> None:
+        super().__init__()
+        if client_type not in (None, SERVICE) or resource_type is not None:
+            raise ValueError(
+                f"This hook talks only to {SERVICE}; got {resource_type or client_type!r}. "
+                "Leave client_type and resource_type out."
+            )
+        self.aws_conn_id = aws_conn_id
+        self.verify = verify
+        self.region_name = region_name
+        self.config = config
+
+    def get_conn(self) -> Any:
+        """Return a new boto3 client for ``bedrock-agentcore``, with the connection's own settings."""
+        return self._credential_hook(self._connection(), self.region_name).get_conn()
+
+    def _connection(self) -> Any:
+        """Return the named connection, or ``None`` where the author asked for the worker's credentials."""
+        from airflow.exceptions import AirflowNotFoundException
+
+        if self.aws_conn_id is None:
+            return None
+        try:
+            return self.get_connection(self.aws_conn_id)
+        except AirflowNotFoundException:
+            if self.aws_conn_id != self.default_conn_name:
+                raise
+            return None
+
+    def _credential_hook(self, connection: Any, region_name: str | None) -> Any:
+        from airflow.providers.amazon.aws.hooks.base_aws import AwsBaseHook
+
+        hook: Any = AwsBaseHook(
+            aws_conn_id=connection and self.aws_conn_id,
+            verify=self.verify,
+            region_name=region_name,
+            client_type=SERVICE,
+            config=self.config,
+        )
+        # Left to look the id up itself, it would sign as the worker if the look-up failed.
+        hook.get_connection = lambda conn_id: connection
+        return hook

@@ -1,0 +1,138 @@
+"""What a vendor hook is given for one call, and what it reports back through."""
+
+import contextlib
+import email.utils
+import socket
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar
+
+from airflow_consult.contract._scope import Scope, current_scope
+from airflow_consult.contract._values import ManagedAgentRef, ManagedAgentRequest, ManagedAgentResponse
+from airflow_consult.contract.adapter._options import AgentOptions
+
+if TYPE_CHECKING:
+    from airflow_consult.contract.adapter.replies import Answer
+
+OptionsT = TypeVar("OptionsT", bound=AgentOptions)
+
+_LONGEST_RETRY_AFTER_SECONDS = 3600.0
+
+
+class Exchange(Generic[OptionsT]):
+    """One dealing with a platform about one agent: a consultation, a poll or a cancellation."""
+
+    def __init__(self, agent: str, ref: ManagedAgentRef, options: OptionsT) -> None:
+        self.agent, self.ref, self.options = agent, ref, options
+        self.trace_ref: str | None = None
+        """The platform's request id. Set it as soon as it is known, so that errors carry it too."""
+        self.run_ended = False
+        """Set it when a poll finds the run over, so that a transient error is its outcome and not retried."""
+        self.retry_after: float | None = None
+        self._progress: Literal["unsent", "sending", "sent"] = "unsent"
+
+    @property
+    def scope(self) -> Scope:
+        """The deadline and abort signal in force on this thread; inside a release, the release's own."""
+        return current_scope()
+
+    @property
+    def may_have_run(self) -> bool:
+        """Whether the agent may have started on the request."""
+        return self._progress != "unsent"
+
+    @contextlib.contextmanager
+    def sending(self) -> Iterator[None]:
+        """Wrap the one request that sets the agent to work, up to the judging of its status."""
+        self._progress = "sending"  # Before the check, so that an abort never sees "unsent" too late.
+        self.scope.check()
+        try:
+            yield
+        except Exception as error:
+            if _never_connected(error):
+                self.turned_away()
+            raise
+        self._progress = "sent"
+
+    def turned_away(self) -> None:
+        """Report that the platform refused at its door, as for a throttle or bad credentials.
+
+        It counts only for the request made under :meth:`sending`, so it is safe to call for any.
+        """
+        if self._progress == "sending":
+            self._progress = "unsent"
+
+    def asked_to_wait(self, retry_after: str | None) -> None:
+        """Report a ``Retry-After`` header, in seconds or as a date."""
+        if not retry_after:
+            return
+        try:
+            seconds = float(retry_after)
+        except ValueError:
+            if (date := email.utils.parsedate_tz(retry_after)) is None:
+                return
+            seconds = email.utils.mktime_tz(date) - time.time()
+        if seconds >= 0:
+            self.retry_after = min(seconds, _LONGEST_RETRY_AFTER_SECONDS)
+
+    def release_later(self, what: str, release: Callable[[], object]) -> None:
+        """Run ``release`` when the call ends, however it ends. It gets two seconds, and may fail.
+
+        Register it before the request that opens the thing, wherever the id is ours to choose.
+        """
+        self.scope.release_later(what, release)
+
+    def respond(self, answer: "Answer", *, session_id: str | None = None) -> ManagedAgentResponse:
+        """Build the response from what a reply reader found."""
+        return ManagedAgentResponse(
+            text=answer.text,
+            raw=answer.raw,
+            structured=answer.structured,
+            session_id=session_id,
+            usage=answer.usage,
+            trace_ref=self.trace_ref or answer.trace_ref,
+        )
+
+    def close(self) -> None:
+        """Settle whether the agent may have run, so that a refused release cannot change it."""
+        if self._progress == "sending":
+            self._progress = "sent"
+
+
+class Consultation(Exchange[OptionsT]):
+    """An exchange that carries a request."""
+
+    def __init__(
+        self, agent: str, ref: ManagedAgentRef, options: OptionsT, request: ManagedAgentRequest
+    ) -> None:
+        super().__init__(agent, ref, options)
+        self.request = request
+
+    @property
+    def is_one_off(self) -> bool:
+        """Whether a session opened for this call is ours to release."""
+        return self.request.session_id is None and not self.options.keep_session
+
+    def turns(self) -> list[tuple[str, str]]:
+        """Return the request as ``(role, text)`` pairs, for platforms that take only text."""
+        turns = []
+        for message in self.request.as_messages():
+            for part in message["content"]:
+                if not isinstance(part.get("text"), str):
+                    raise ValueError(
+                        f"{self.ref} takes only text parts; got one of type {part.get('type')!r}."
+                    )
+            turns.append(
+                (message["role"].strip().lower(), "\n\n".join(p["text"] for p in message["content"]))
+            )
+        return turns
+
+
+def _never_connected(error: BaseException | None) -> bool:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        if isinstance(error, ConnectionRefusedError | socket.gaierror):
+            return True
+        seen.add(id(error))
+        error = error.__cause__ or error.__context__
+    return False

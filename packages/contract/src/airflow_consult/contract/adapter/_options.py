@@ -1,0 +1,43 @@
+"""The allow-list of options that a vendor's agents take."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+
+Key = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+"""An option that names a key or a method."""
+
+
+class AgentOptions(BaseModel):
+    """What ``hook.agent(...)`` and a request's ``vendor_options`` take. A vendor subclasses it to add more.
+
+    What changes the agent, account, endpoint or acting user is never an option; it belongs to the hook.
+
+    :param keep_session: Leave the session that the call opened running, and return its id.
+    :param max_response_bytes: The largest reply to accept.
+    """
+
+    # The validator is built at first use, which a Dag that passes no options never reaches.
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+    keep_session: bool = False
+    max_response_bytes: int = Field(default=100_000_000, gt=0)
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> Self:
+        """Check ``options``, raising a ``ValueError`` that names the one at fault."""
+        if not options:
+            return cls.model_construct()
+        if unknown := [name for name in options if name not in cls.model_fields]:
+            raise ValueError(
+                f"Unknown option {', '.join(map(repr, unknown))}. "
+                f"This agent takes: {', '.join(sorted(cls.model_fields))}."
+            )
+        try:
+            return cls.model_validate(dict(options))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = ".".join(map(str, fault["loc"]))
+            problem = f"The option {name}={fault['input']!r} is not valid" if name else "The options conflict"
+            raise ValueError(f"{problem}: {fault['msg'].removeprefix('Value error, ')}.") from None

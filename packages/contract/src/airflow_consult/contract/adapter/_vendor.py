@@ -1,0 +1,151 @@
+"""The base of a vendor's hook: everything about a call that is the same on every platform."""
+
+import inspect
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, ClassVar, Generic, TypeVar, cast
+
+from airflow_consult.contract._call import Call
+from airflow_consult.contract._checks import is_template
+from airflow_consult.contract._client import DEFAULT_TIMEOUT
+from airflow_consult.contract._errors import ManagedAgentError, ManagedAgentInvocationError, mark
+from airflow_consult.contract._hook import BaseManagedAgentHook
+from airflow_consult.contract._scope import current_scope
+from airflow_consult.contract._values import ManagedAgentRef, ManagedAgentRequest, ManagedAgentResponse
+from airflow_consult.contract.adapter._exchange import Consultation, Exchange, OptionsT
+from airflow_consult.contract.adapter._options import AgentOptions
+from airflow_consult.contract.adapter._wording import reword
+
+T = TypeVar("T")
+
+
+class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
+    """A mixin that keeps the contract's promises, leaving a vendor what is particular to its platform.
+
+    Implement ``resolve_agent``, ``get_agent_capabilities`` and :meth:`consult`, and :meth:`sort_error` if an
+    SDK raises errors of its own. Keep each constructor argument in an attribute of the same name, and
+    everything built from them in :meth:`cached`.
+    """
+
+    options_class: ClassVar[type[AgentOptions]] = AgentOptions
+    """The options that this platform's agents take."""
+
+    default_timeout: ClassVar[float] = DEFAULT_TIMEOUT
+    """The platform's own limit in seconds, for a request with no ``timeout``."""
+
+    keeps_deadline = True
+
+    @abstractmethod
+    def consult(self, call: Consultation[OptionsT]) -> ManagedAgentResponse:
+        """Send the request once and read the reply.
+
+        It runs in a thread of its own, whose Python socket is shut at the deadline. Interrupt any other
+        kind of wait through ``call.scope.on_abort``.
+        """
+
+    def sort_error(self, error: Exception, call: Exchange[OptionsT]) -> ManagedAgentError | None:
+        """Return the error of ours that stands for an SDK's, or ``None`` to let a transient one through."""
+        return None
+
+    def invoke_agent(self, agent: str, request: ManagedAgentRequest) -> ManagedAgentResponse:
+        """Send the request once and return the answer, within the request's deadline."""
+        call = self._consultation(agent, request)
+        return self._run(call, lambda: self.consult(call), call.request.timeout)
+
+    def check_agent_options(self, options: Mapping[str, Any]) -> None:
+        """Raise ``ValueError`` for options that this platform does not take."""
+        self.options_class.parse(options)
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Return what ``build`` made for ``key``. It runs once, also when many first calls start together."""
+        entries = vars(self).setdefault("_cache", {})
+        lock, built = entries.setdefault((self._connection_id, key), (threading.Lock(), []))
+        if not built:
+            with current_scope().holding(lock):
+                if not built:
+                    built.append(build())
+        return cast(T, built[0])
+
+    def settings(self) -> dict[str, Any]:
+        """Return the constructor arguments that would build this hook again, leaving out defaults."""
+        parameters = inspect.signature(type(self)).parameters
+        return {
+            name: getattr(self, name)
+            for name, parameter in parameters.items()
+            if name in vars(self) and getattr(self, name) != parameter.default
+        }
+
+    def __repr__(self) -> str:
+        # Anything but plain ids may hold a secret, as an SDK's proxy settings do.
+        shown = (
+            f"{name}={value!r}" if _is_plain(value) else f"{name}=..."
+            for name, value in self.settings().items()
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy may be given another connection, so it shares no client with the original.
+        state = {name: value for name, value in vars(self).items() if name != "_cache"}
+        return {**state, "_log": None} if "_log" in state else state
+
+    @property
+    def _connection_id(self) -> str | None:
+        return getattr(self, getattr(self, "conn_name_attr", "conn_id"), None)
+
+    def _consultation(self, agent: str, request: ManagedAgentRequest) -> Consultation[OptionsT]:
+        try:
+            request = ManagedAgentRequest.of(request)
+            return Consultation(agent, *self._checked(agent, request.vendor_options), request)
+        except Exception as error:
+            mark(error, never_ran=True)
+            raise
+
+    def _checked(self, agent: str, options: Mapping[str, Any]) -> tuple[ManagedAgentRef, OptionsT]:
+        connection_id = self._connection_id
+        # Some credential hooks take an id that they cannot use as leave to act as the worker.
+        if connection_id is not None and (is_template(connection_id) or not connection_id.strip()):
+            raise ManagedAgentInvocationError(
+                f"{connection_id!r} is not a connection id, so nothing was sent. Name an existing connection."
+            )
+        return self.resolve_agent(agent), cast(OptionsT, self.options_class.parse(options))
+
+    def _run(self, call: Exchange[OptionsT], work: Callable[[], T], timeout: float | None) -> T:
+        """Run ``work`` within the deadline, with its errors sorted and worded."""
+
+        def sorting_errors() -> T:
+            try:
+                return work()
+            except Exception as error:
+                ours = self._sorted(error, call)
+                if ours is None:
+                    raise
+                reword(ours, call)
+                if ours is error:
+                    raise
+                raise ours from error
+            finally:
+                call.close()
+
+        try:
+            return Call(sorting_errors, subject=call.ref, timeout=timeout or self.default_timeout).result()
+        except Exception as error:
+            mark(error, never_ran=not call.may_have_run, retry_after=call.retry_after)
+            raise
+
+    def _sorted(self, error: Exception, call: Exchange[OptionsT]) -> ManagedAgentError | None:
+        if isinstance(error, ManagedAgentError):
+            return error
+        # By name, as the class has moved between Airflow releases and the contract imports none of them.
+        if type(error).__name__ == "AirflowNotFoundException":
+            return ManagedAgentInvocationError(
+                f"The connection {self._connection_id!r} does not exist, so nothing was sent.",
+                remedy="Create it, or name another.",
+            )
+        return self.sort_error(error, call)
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, str | int | float | None)
