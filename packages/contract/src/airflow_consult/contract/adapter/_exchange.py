@@ -127,6 +127,13 @@ class Consultation(Exchange[OptionsT]):
             )
         return turns
 
+    def transcript(self) -> str:
+        """Return the request as one text, for agents that take no history."""
+        turns = self.turns()
+        if [role for role, _ in turns] == ["user"]:
+            return turns[0][1]
+        return "\n\n".join(f"{role}: {text}" for role, text in turns)
+
 
 def _never_connected(error: BaseException | None) -> bool:
     seen = set()

@@ -1,7 +1,7 @@
 """Turn what an agent sent into its answer, or into an error in the right bucket."""
 
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._body import read_body
+from airflow_consult.contract.adapter.replies._body import bounded, read_body
 from airflow_consult.contract.adapter.replies._events import Event, read_events
 from airflow_consult.contract.adapter.replies._formats import read_reply
 from airflow_consult.contract.adapter.replies._json import parse_json
@@ -10,6 +10,7 @@ from airflow_consult.contract.adapter.replies._reading import read_frames, read_
 __all__ = [
     "Answer",
     "Event",
+    "bounded",
     "parse_json",
     "read_body",
     "read_events",
