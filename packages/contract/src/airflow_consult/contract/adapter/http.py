@@ -36,7 +36,7 @@ def new_client(
     """Return a client to share between calls. It sends a request once and follows no redirect.
 
     :param verify: The TLS settings, if not the machine's own.
-    :param proxy: The proxy's URL, if not the environment's.
+    :param proxy: The proxy's URL, if not the environment's. An empty string means no proxy.
     :param settings: Passed to ``httpx2.Client``.
     """
     client = httpx2.Client(transport=_Transport(verify, proxy), timeout=None, trust_env=False, **settings)
@@ -95,7 +95,7 @@ class _Line:
     """One connection, lent to one request at a time."""
 
     transport: httpx2.HTTPTransport
-    socket: socket.socket | None = None
+    sock: socket.socket | None = None
 
 
 class _Transport(httpx2.BaseTransport):
@@ -118,12 +118,12 @@ class _Transport(httpx2.BaseTransport):
         except IndexError:
             line = self._new_line(request.url)
         try:
-            using_socket(line.socket)
+            using_socket(line.sock)
             response = line.transport.handle_request(request)
         except BaseException:
             line.transport.close()
             raise
-        line.socket = response.extensions["network_stream"].get_extra_info("socket")
+        line.sock = response.extensions["network_stream"].get_extra_info("socket")
 
         def give_back() -> None:
             using_socket(None)
@@ -142,7 +142,7 @@ class _Transport(httpx2.BaseTransport):
         if proxy is None and not urllib.request.proxy_bypass(url.host):
             proxies = urllib.request.getproxies()
             proxy = proxies.get(url.scheme, proxies.get("all"))
-        return _Line(httpx2.HTTPTransport(verify=self._verify or _default_tls(), proxy=proxy))
+        return _Line(httpx2.HTTPTransport(verify=self._verify or _default_tls(), proxy=proxy or None))
 
 
 class _Body(httpx2.SyncByteStream):
