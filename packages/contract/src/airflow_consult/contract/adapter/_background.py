@@ -5,8 +5,8 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_consult.contract._call import release_now
-from airflow_consult.contract._errors import bucket_of
+from airflow_consult.contract._call import Call, release_now
+from airflow_consult.contract._errors import ManagedAgentTimeout, bucket_of
 from airflow_consult.contract._hook import BackgroundRunsMixin
 from airflow_consult.contract._values import ManagedAgentRequest, ManagedAgentResponse, ManagedAgentRun
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange, OptionsT
@@ -15,6 +15,7 @@ from airflow_consult.contract.adapter._vendor import VendorHook
 log = logging.getLogger(__name__)
 
 _POLL_TIMEOUT_SECONDS = 60.0
+_POLL_SHARE_OF_DEADLINE = 0.25
 _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 2.0
 
@@ -48,15 +49,11 @@ class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
         run = self._submitted(call)
         if isinstance(run, ManagedAgentResponse):
             return run
-        pause = _FIRST_PAUSE_SECONDS
-        while True:
-            call.scope.sleep(pause)
-            if response := self._polled(call, run):
-                call.scope.releases.clear()
-                if type(self).release is not BackgroundVendorHook.release:
-                    call.release_later("the run", lambda: self.release(call, run))
-                return response
-            pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+        response = self._awaited(call, run)
+        call.scope.releases.clear()
+        if type(self).release is not BackgroundVendorHook.release:
+            call.release_later("the run", lambda: self.release(call, run))
+        return response
 
     def submit_agent(
         self, agent: str, request: ManagedAgentRequest
@@ -92,14 +89,24 @@ class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
             call.scope.release_later("the run", lambda: self._end(call, run), only_on_failure=True)
         return run
 
-    def _polled(self, call: Exchange[OptionsT], run: ManagedAgentRun) -> ManagedAgentResponse | None:
-        try:
-            return self.poll(call, run)
-        except Exception as error:
-            call.scope.check()
-            if not _is_worth_another_poll(self._sorted(error, call) or error, call):
-                raise
-            return None
+    def _awaited(self, call: Consultation[OptionsT], run: ManagedAgentRun) -> ManagedAgentResponse:
+        """Poll until there is an answer. A poll that stalls is given up long before the deadline."""
+        deadline = call.request.timeout or self.default_timeout
+        bound = min(deadline * _POLL_SHARE_OF_DEADLINE, _POLL_TIMEOUT_SECONDS)
+        pause = _FIRST_PAUSE_SECONDS
+        while True:
+            call.scope.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+            try:
+                poll = Call(lambda: self.poll(call, run), subject="The platform", timeout=bound)
+                if response := poll.result():
+                    return response
+            except Exception as error:
+                call.scope.check()
+                if not _is_worth_another_poll(self._sorted(error, call) or error, call):
+                    raise
+                if isinstance(error, ManagedAgentTimeout):
+                    bound *= 2  # It may have been slow, as a large answer is, and not stalled.
 
     def _end(self, call: Exchange[OptionsT], run: ManagedAgentRun) -> None:
         try:
