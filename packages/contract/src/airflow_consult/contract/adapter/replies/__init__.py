@@ -6,15 +6,19 @@ from airflow_consult.contract.adapter.replies._events import Event, read_events
 from airflow_consult.contract.adapter.replies._formats import read_reply
 from airflow_consult.contract.adapter.replies._json import parse_json
 from airflow_consult.contract.adapter.replies._reading import read_frames, read_value
+from airflow_consult.contract.adapter.replies._shapes import dig, objects, string
 
 __all__ = [
     "Answer",
     "Event",
     "bounded",
+    "dig",
+    "objects",
     "parse_json",
     "read_body",
     "read_events",
     "read_frames",
     "read_reply",
     "read_value",
+    "string",
 ]
