@@ -1,1 +1,17 @@
 """Consult any A2A agent from Airflow."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow_consult.a2a._hook import A2AAgentHook
+
+__all__ = ["A2AAgentHook"]
+
+
+def __getattr__(name: str) -> Any:
+    # Airflow imports this package to list its providers, too early to import a hook.
+    if name in __all__:
+        from airflow_consult.a2a._guard import hook_class
+
+        return hook_class()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

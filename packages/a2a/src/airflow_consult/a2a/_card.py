@@ -1,0 +1,105 @@
+"""Fetches an agent's card, and chooses from it where and in which dialect to speak."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import httpx2
+
+from airflow_consult.a2a._dialects import Dialect, dialect_of
+from airflow_consult.a2a._path import AgentPath
+from airflow_consult.a2a._server import Server, read_json
+from airflow_consult.contract import ManagedAgentInvocationError
+from airflow_consult.contract.adapter import Exchange
+from airflow_consult.contract.adapter.replies import objects, string
+
+_LARGEST_CARD = 10_000_000
+
+
+class Interface(NamedTuple):
+    """The way to an agent. Requests must name the ``tenant``, unless it is empty."""
+
+    url: httpx2.URL
+    dialect: Dialect
+    tenant: str
+
+
+class _Offer(NamedTuple):
+    url: str
+    transport: str
+    version: str
+    tenant: str
+
+
+def discover(server: Server, path: AgentPath, advertised_url: str | None, call: Exchange[Any]) -> Interface:
+    """Return the first interface on the agent's card that is JSON-RPC and on the connection's origin."""
+    with server.hiding_secrets():
+        card_url, offers = _fetch(server, path, call)
+        spoken = [
+            Interface(_located(offer.url, card_url, advertised_url, server), dialect, offer.tenant)
+            for offer in offers
+            if offer.transport.upper().replace("-", "") == "JSONRPC"
+            and (dialect := dialect_of(offer.version))
+        ]
+        if not spoken:
+            offered = ", ".join(dict.fromkeys(f"{offer.transport} {offer.version}" for offer in offers))
+            raise ManagedAgentInvocationError(
+                f"The agent's card offers only {offered}, and this hook speaks JSON-RPC in A2A 1.0 and 0.3.",
+                remedy="Turn on the server's JSON-RPC transport.",
+            )
+        for interface in spoken:
+            if server.owns(interface.url):
+                return interface
+        raise ManagedAgentInvocationError(
+            f"The agent's card points to {spoken[0].url}, but the connection is for {server.address}, and "
+            "credentials follow no card to another origin.",
+            remedy="Correct the card or the connection. If the two are one server, as behind a proxy, give "
+            "the hook the card's name for it as advertised_url.",
+        )
+
+
+def _fetch(server: Server, path: AgentPath, call: Exchange[Any]) -> tuple[httpx2.URL, list[_Offer]]:
+    locations = [server.address + location for location in path.card_locations]
+    for location in locations:
+        with server.request(httpx2.URL(location)) as response:
+            is_page = response.is_success and "html" in response.headers.get("Content-Type", "")
+            if response.status_code in (404, 405) or is_page:
+                continue
+            if offers := list(_offers(read_json(response, call, max_bytes=_LARGEST_CARD))):
+                return response.url, offers
+    raise ManagedAgentInvocationError(
+        f"There is no agent card at {' or '.join(locations)}.",
+        remedy="Check the connection's address and the agent's path, or give the path of the card itself.",
+    )
+
+
+def _offers(card: Any) -> Iterator[_Offer]:
+    """Yield a card's interfaces, in its order of preference. A card may have the fields of both versions."""
+    if not isinstance(card, dict):
+        return
+    version = string(card.get("protocolVersion"))
+    preferred = {"url": card.get("url"), "transport": card.get("preferredTransport")}
+    for entries, usual_version in (
+        (objects(card.get("supportedInterfaces")), "1.0"),
+        ([preferred, *objects(card.get("additionalInterfaces"))], "0.3"),
+    ):
+        for entry in entries:
+            if url := string(entry.get("url")).strip():
+                yield _Offer(
+                    url,
+                    string(entry.get("protocolBinding") or entry.get("transport")).strip() or "JSONRPC",
+                    string(entry.get("protocolVersion")) or version or usual_version,
+                    string(entry.get("tenant")),
+                )
+
+
+def _located(url: str, card_url: httpx2.URL, advertised_url: str | None, server: Server) -> httpx2.URL:
+    if advertised_url:
+        alias = advertised_url.strip().rstrip("/")
+        if url == alias or url.startswith((f"{alias}/", f"{alias}?")):
+            url = server.address + url.removeprefix(alias)
+    try:
+        return card_url.join(url)
+    except (httpx2.InvalidURL, ValueError):
+        raise ManagedAgentInvocationError(
+            f"The agent's card points to {url!r}, which is not a URL.", remedy="Correct the card."
+        ) from None

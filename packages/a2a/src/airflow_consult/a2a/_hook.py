@@ -1,0 +1,70 @@
+"""The A2A hook, as Dag files see it. Importing it imports no HTTP library."""
+
+from typing import TYPE_CHECKING
+
+from airflow_consult.a2a._path import parse_path
+from airflow_consult.a2a._sdk import A2ASdkHook
+from airflow_consult.contract import (
+    ManagedAgentCapabilities,
+    ManagedAgentInvocationError,
+    ManagedAgentRef,
+    ManagedAgentResponse,
+    ManagedAgentRun,
+)
+from airflow_consult.contract.adapter import AgentOptions, BackgroundVendorHook, Consultation, Exchange
+
+if TYPE_CHECKING:
+    from airflow_consult.a2a._agent import RemoteAgent
+    from airflow_consult.a2a._server import Server
+
+_CAPABILITIES = ManagedAgentCapabilities(sessions=True, structured_output=True, trace=True, background=True)
+
+
+class A2AAgentHook(BackgroundVendorHook[AgentOptions], A2ASdkHook):
+    """Reach any agent that speaks A2A 1.0 or 0.3 over JSON-RPC: ``hook.agent("/path")``.
+
+    :param http_conn_id: The HTTP connection. No request goes to any origin but its own.
+    :param advertised_url: What the agent's card calls the connection's address, where the two differ, as
+        behind a proxy. Requests still go to the connection's address.
+    """
+
+    agent_platform = "a2a"
+
+    def resolve_agent(self, agent: str) -> ManagedAgentRef:
+        """Name the agent by its connection and path, since most agents are at ``/``."""
+        return ManagedAgentRef(self.agent_platform, f"{self.http_conn_id}{parse_path(agent)}")
+
+    def get_agent_capabilities(self, agent: str) -> ManagedAgentCapabilities:
+        """Everything but usage, for which the protocol has no field."""
+        return _CAPABILITIES
+
+    def submit(self, call: Consultation[AgentOptions]) -> ManagedAgentRun | ManagedAgentResponse:
+        """Send the message, asking the agent not to wait for its task."""
+        return self._remote(call).send(call)
+
+    def poll(self, call: Exchange[AgentOptions], run: ManagedAgentRun) -> ManagedAgentResponse | None:
+        """Get the task, and read it if it is over."""
+        return self._remote(call).get(call, run)
+
+    def cancel(self, call: Exchange[AgentOptions], run: ManagedAgentRun) -> None:
+        """Cancel the task, whether it is working or waiting for input."""
+        self._remote(call).cancel(call, run)
+
+    def _remote(self, call: Exchange[AgentOptions]) -> "RemoteAgent":
+        return self.cached(("agent", call.agent), lambda: self._discover(call))
+
+    def _discover(self, call: Exchange[AgentOptions]) -> "RemoteAgent":
+        from airflow_consult.a2a._agent import RemoteAgent
+        from airflow_consult.a2a._card import discover
+
+        server = self.cached("server", self._new_server)
+        return RemoteAgent(server, discover(server, parse_path(call.agent), self.advertised_url, call))
+
+    def _new_server(self) -> "Server":
+        from airflow_consult.a2a._connection import UnusableConnection
+        from airflow_consult.a2a._server import Server
+
+        try:
+            return Server(self._http_settings())
+        except UnusableConnection as error:
+            raise ManagedAgentInvocationError(str(error)) from None

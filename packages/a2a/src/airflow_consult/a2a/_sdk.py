@@ -1,0 +1,52 @@
+"""The part of the hook that needs no contract: its settings, and the httpx2 client that they give."""
+
+from typing import TYPE_CHECKING
+
+try:
+    from airflow.sdk import BaseHook
+except ImportError:  # Before Airflow 3.1.
+    from airflow.hooks.base import BaseHook  # type: ignore[no-redef]
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from airflow_consult.a2a._connection import HttpSettings
+
+
+class A2ASdkHook(BaseHook):
+    """Holds the settings, and reads an HTTP connection as Apache's ``HttpHook`` does."""
+
+    conn_name_attr = "http_conn_id"
+    default_conn_name = "http_default"
+    conn_type = "http"
+    hook_name = "A2A agent"
+
+    def __init__(self, http_conn_id: str = default_conn_name, *, advertised_url: str | None = None) -> None:
+        super().__init__()
+        if not isinstance(http_conn_id, str):
+            raise TypeError(f"http_conn_id must name the connection to the agent; got {http_conn_id!r}.")
+        if advertised_url is not None and not advertised_url.strip().startswith(("http://", "https://")):
+            raise ValueError(
+                f"advertised_url must start with http:// or https://; got {advertised_url!r}. "
+                "Copy it from the agent's card."
+            )
+        self.http_conn_id = http_conn_id
+        self.advertised_url = advertised_url
+
+    def get_conn(self) -> "httpx2.Client":
+        """Return a new httpx2 client with the connection's address, credentials, TLS settings and proxy."""
+        import httpx2
+
+        settings = self._http_settings()
+        return httpx2.Client(
+            base_url=settings.base_url,
+            headers=settings.headers,
+            verify=settings.tls or True,
+            proxy=settings.proxy,
+            trust_env=settings.trust_env,
+        )
+
+    def _http_settings(self) -> "HttpSettings":
+        from airflow_consult.a2a._connection import HttpSettings
+
+        return HttpSettings.of(self.get_connection(self.http_conn_id))

@@ -1,0 +1,65 @@
+"""Requests to the connection's own origin, and to no other."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import httpx2
+
+from airflow_consult.a2a._connection import HttpSettings
+from airflow_consult.contract import ManagedAgentError, ManagedAgentInvocationError
+from airflow_consult.contract.adapter import Exchange
+from airflow_consult.contract.adapter.http import judge, new_client
+from airflow_consult.contract.adapter.replies import parse_json, read_body
+
+_MOST_REDIRECTS = 5
+
+
+class Server:
+    """The server behind a connection, with one client that all of its agents share."""
+
+    def __init__(self, settings: HttpSettings) -> None:
+        self._base_url, self._secrets = settings.base_url, settings.secrets
+        self.address = str(settings.base_url).rstrip("/")
+        proxy = settings.proxy or (None if settings.trust_env else "")
+        self._client = new_client(verify=settings.tls, proxy=proxy, headers=settings.headers)
+        self._client.headers["Accept"] = "application/json"
+
+    def owns(self, url: httpx2.URL) -> bool:
+        """Tell whether ``url`` may be given the connection's credentials."""
+        return (url.scheme, url.netloc) == (self._base_url.scheme, self._base_url.netloc) and not url.userinfo
+
+    @contextlib.contextmanager
+    def request(
+        self, url: httpx2.URL, body: bytes | None = None, headers: Mapping[str, str] | None = None
+    ) -> Iterator[httpx2.Response]:
+        """Post ``body``, or else get ``url``, and yield the response unread."""
+        method = "GET" if body is None else "POST"
+        request = self._client.build_request(method, url, content=body, headers=headers)
+        for _ in range(_MOST_REDIRECTS + 1):
+            with contextlib.closing(self._client.send(request, stream=True)) as response:
+                # Frameworks redirect to add a slash. One that makes a GET of a POST may have acted on it.
+                moved = response.next_request
+                if not (moved and moved.method == method and self.owns(moved.url)):
+                    yield response
+                    return
+            request = moved
+        raise ManagedAgentInvocationError(
+            f"The server redirected more than {_MOST_REDIRECTS} times.", remedy="Check the agent's address."
+        )
+
+    @contextlib.contextmanager
+    def hiding_secrets(self) -> Iterator[None]:
+        """Keep credentials that the server quotes out of errors. Airflow masks only extras that it knows."""
+        try:
+            yield
+        except ManagedAgentError as error:
+            for secret in self._secrets:
+                error.args = (str(error).replace(secret, "***"),)
+            raise
+
+
+def read_json(response: httpx2.Response, call: Exchange[Any], *, max_bytes: int) -> Any:
+    """Judge the status, and only then decode the body."""
+    judge(response, call)
+    return parse_json(read_body(response.iter_bytes(), max_bytes=max_bytes))
