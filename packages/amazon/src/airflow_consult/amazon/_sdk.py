@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 try:
     from airflow.sdk import BaseHook
 except ImportError:  # Before Airflow 3.1.
-    from airflow.hooks.base import BaseHook  # type: ignore[no-redef]
+    from airflow.hooks.base import BaseHook  # type: ignore[attr-defined, no-redef]
 
 if TYPE_CHECKING:
     from botocore.config import Config
@@ -47,7 +47,7 @@ class AgentCoreSdkHook(BaseHook):
 
     def _connection(self) -> Any:
         """Return the named connection, or ``None`` where the author asked for the worker's credentials."""
-        from airflow.exceptions import AirflowNotFoundException
+        from airflow.exceptions import AirflowNotFoundException  # type: ignore[attr-defined]
 
         if self.aws_conn_id is None:
             return None

@@ -1,0 +1,62 @@
+"""Sorts botocore's errors into the contract's buckets."""
+
+import re
+from typing import Any
+
+from botocore import exceptions
+
+from airflow_consult.contract import ManagedAgentError, ManagedAgentInvocationError
+from airflow_consult.contract.adapter import Exchange
+
+_UNUSABLE_CREDENTIALS = (
+    exceptions.CredentialRetrievalError,
+    exceptions.NoCredentialsError,
+    exceptions.PartialCredentialsError,
+    exceptions.ProfileNotFound,
+    exceptions.SSOError,
+    exceptions.TokenRetrievalError,
+)
+# An error inside a harness's stream has a name but no status.
+_STREAM_STATUSES = {"validationException": 400, "runtimeClientError": 424}
+_CONTAINER_FAILED = 424
+_CONTAINER_STATUS = re.compile(r"Received error \((\d{3})\)")
+_CHECK_CREDENTIALS = "Check the connection's credentials."
+_REMEDIES = {
+    401: _CHECK_CREDENTIALS,
+    402: "Raise the account's AgentCore quota, or wait for idle sessions to end.",
+    403: "Check the connection's credentials, that they may invoke the agent and its endpoint, and that the "
+    "agent expects this kind (SigV4 or bearer_token).",
+    404: "Check the ARN and its endpoint.",
+    _CONTAINER_FAILED: "Check input_key, and read the agent's CloudWatch logs: AgentCore drops its reason.",
+}
+
+
+def sort_error(error: Exception, call: Exchange[Any]) -> ManagedAgentError | None:
+    if isinstance(error, _UNUSABLE_CREDENTIALS):
+        call.turned_away()
+        return ManagedAgentInvocationError(f"{error}.", remedy=_CHECK_CREDENTIALS)
+    if not isinstance(error, exceptions.ClientError):
+        return None
+    fault, metadata = error.response.get("Error", {}), error.response.get("ResponseMetadata", {})
+    code, message = fault.get("Code", ""), fault.get("Message") or ""
+    status = _STREAM_STATUSES.get(code) or metadata.get("HTTPStatusCode", 500)
+    call.trace_ref = metadata.get("RequestId") or call.trace_ref
+    call.asked_to_wait(metadata.get("HTTPHeaders", {}).get("retry-after"))
+    if status == _CONTAINER_FAILED:
+        inner = _CONTAINER_STATUS.search(message)
+        transient = inner is None or _is_passing(int(inner[1]))
+    else:
+        # 409 is a session that is starting or stopping. STS throttles with a 400.
+        transient = _is_passing(status) or status == 409 or code.startswith("Throttling")
+        if 400 <= status < 500 and status != 408:
+            call.turned_away()
+    if transient:
+        return None
+    return ManagedAgentInvocationError(
+        f"{error.operation_name} failed with {code} ({status}): {message.rstrip('.')}.",
+        remedy=_REMEDIES.get(status, "Check the ARN, the options and the connection."),
+    )
+
+
+def _is_passing(status: int) -> bool:
+    return status in (408, 429) or status >= 500

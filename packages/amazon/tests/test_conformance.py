@@ -1,0 +1,11 @@
+from airflow_consult.amazon import BedrockAgentCoreHook
+from airflow_consult.devkit.conformance import ManagedAgentConformance
+from airflow_consult.devkit.emulators.agentcore import AgentCoreEmulator
+
+
+class TestAgentCore(ManagedAgentConformance):
+    def create_emulator(self):
+        return AgentCoreEmulator()
+
+    def bind(self, emulator, conn_id, **options):
+        return BedrockAgentCoreHook(conn_id).agent(emulator.agent_id, **options)

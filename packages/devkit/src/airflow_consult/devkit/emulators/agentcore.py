@@ -1,0 +1,213 @@
+"""Amazon Bedrock AgentCore on loopback, for boto3 to talk to."""
+
+import json
+import re
+import struct
+import uuid
+import zlib
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
+
+from airflow_consult.devkit.emulators._base import Failure, Invocation, Reply
+from airflow_consult.devkit.emulators._http import HttpEmulator, HttpRequest
+
+__all__ = ["AgentCoreEmulator", "HarnessEmulator"]
+
+ACCESS_KEY_ID = "AKIAEMULATOR"
+ERROR_STATUSES = {
+    "ValidationException": 400,
+    "UnauthorizedException": 401,
+    "ServiceQuotaExceededException": 402,
+    "AccessDeniedException": 403,
+    "ExpiredTokenException": 403,
+    "InvalidSignatureException": 403,
+    "UnrecognizedClientException": 403,
+    "ResourceNotFoundException": 404,
+    "ConflictException": 409,
+    "RetryableConflictException": 409,
+    "RuntimeClientError": 424,
+    "ThrottlingException": 429,
+    "InternalServerException": 500,
+}
+_FAILURE_CODES: dict[Failure, str] = {
+    "bad_request": "ValidationException",
+    "bad_credentials": "UnrecognizedClientException",
+    "forbidden": "AccessDeniedException",
+    "not_found": "ResourceNotFoundException",
+    "throttled": "ThrottlingException",
+    "unavailable": "InternalServerException",
+}
+_ROUTE = re.compile(r"/runtimes/(?P<arn>[^/]+)/(?P<verb>invocations|stopruntimesession)|/harnesses/invoke")
+_SESSION_HEADER = "x-amzn-bedrock-agentcore-runtime-session-id"
+_SESSION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{32,99}")
+_USAGE = {"usage": {"inputTokens": 11, "outputTokens": 7, "totalTokens": 18}, "metrics": {"latencyMs": 1}}
+
+
+class AgentCoreEmulator(HttpEmulator):
+    """AgentCore in front of runtimes that reply as a Strands agent does.
+
+    :param access_key_id: The only key that it accepts. Signatures are not verified.
+    :param bearer_token: Accept this JWT, and no SigV4.
+    """
+
+    agent_id = "arn:aws:bedrock-agentcore:us-east-1:123456789012:runtime/claims-AbCdE12345"
+
+    def __init__(
+        self, port: int = 0, *, access_key_id: str = ACCESS_KEY_ID, bearer_token: str | None = None
+    ) -> None:
+        super().__init__(port)
+        self.access_key_id, self.bearer_token = access_key_id, bearer_token
+
+    @property
+    def connection(self) -> dict[str, Any]:
+        """An ``aws`` connection with made-up credentials."""
+        extra = {"region_name": "us-east-1", "endpoint_url": self.url}
+        if self.bearer_token:
+            return {"conn_type": "aws", "extra": {**extra, "bearer_token": self.bearer_token}}
+        return {
+            "conn_type": "aws",
+            "login": self.access_key_id,
+            "password": "emulator-secret",
+            "extra": extra,
+        }
+
+    def answer(self, text: str) -> Reply:
+        """Return ``{"result": text}``."""
+        return Reply.json({"result": text})
+
+    def stream(self, text: str) -> Reply:
+        """Return the events of a run that calls a tool, thinks, and answers."""
+        tool = {"contentBlockStart": {"start": {"toolUse": {"name": "lookup", "toolUseId": "t1"}}}}
+        thought = _delta(reasoningContent={"text": "Private reasoning."})
+        return self._streamed(
+            [*_turn([_delta(text="Let me check. "), tool], "tool_use"), *_turn([thought, _delta(text=text)])]
+        )
+
+    def blocked(self) -> Reply:
+        """Return a run that a guardrail stopped."""
+        return self._streamed(_turn([_delta(text="Blocked by a guardrail.")], "guardrail_intervened"))
+
+    def crashed(self) -> Reply:
+        """Return a stream whose generator raised."""
+        error = {"error": "The database is down", "error_type": "RuntimeError", "message": "Streaming failed"}
+        return Reply.events(["The claim is ", error])
+
+    def failure(self, kind: Failure) -> Reply:
+        """Return the AWS error of this kind."""
+        return self.error(_FAILURE_CODES[kind])
+
+    def error(self, code: str, message: str | None = None) -> Reply:
+        """Return the AWS error with this code, such as ``"RetryableConflictException"``."""
+        body = {"message": message or f"Emulated {code}"}
+        return Reply.json(body, status=ERROR_STATUSES[code], headers={"x-amzn-ErrorType": code})
+
+    def container_error(self, status: int) -> Reply:
+        """Return what AgentCore makes of an error status from the agent's container."""
+        return self.error("RuntimeClientError", f"Received error ({status}) from runtime.")
+
+    def handle(self, request: HttpRequest) -> Reply:
+        """Serve ``InvokeAgentRuntime``, ``InvokeHarness`` and ``StopRuntimeSession``."""
+        reply = self._route(request)
+        return replace(reply, headers={"x-amzn-RequestId": str(uuid.uuid4()), **reply.headers})
+
+    def _route(self, request: HttpRequest) -> Reply:
+        route = _ROUTE.fullmatch(request.path)
+        if route is None or request.method != "POST":
+            return self.error("ResourceNotFoundException", "No such operation")
+        arn = unquote(route["arn"] or "") or request.query.get("harnessArn", "")
+        session_id = request.headers.get(_SESSION_HEADER, "")
+        if refusal := self._refusal(request, arn, session_id):
+            return refusal
+        if route["verb"] == "stopruntimesession":
+            return self.release_reply or self._stop(session_id)
+        body = request.json()
+        self.open_sessions.add(session_id)
+        reply = self.reply_to(Invocation(arn, _prompt_in(body), session_id, body, request.headers))
+        if 400 <= reply.status < 500 and reply.status != ERROR_STATUSES["RuntimeClientError"]:
+            self.open_sessions.discard(session_id)  # Refused before any container started.
+        return reply
+
+    def _refusal(self, request: HttpRequest, arn: str, session_id: str) -> Reply | None:
+        authorization = request.headers.get("authorization", "")
+        if self.bearer_token:
+            if authorization != f"Bearer {self.bearer_token}":
+                return self.error("AccessDeniedException", "Authorization method mismatch, or a bad token")
+        elif f"Credential={self.access_key_id}/" not in authorization:
+            return self.error("UnrecognizedClientException", "The security token is invalid")
+        elif f"/{arn.split(':')[3]}/bedrock-agentcore/" not in authorization:
+            return self.error("ResourceNotFoundException", "No such endpoint in the region of the signature")
+        if not _SESSION_ID.fullmatch(session_id):
+            return self.error("ValidationException", "The session id is malformed")
+        return None
+
+    def _stop(self, session_id: str) -> Reply:
+        if session_id not in self.open_sessions:
+            return self.error("ResourceNotFoundException", "No such session")
+        self.open_sessions.discard(session_id)
+        return Reply.json({})
+
+    def _streamed(self, events: list[dict[str, Any]]) -> Reply:
+        return Reply.events([{"init_event_loop": True}, *({"event": event} for event in events)])
+
+
+class HarnessEmulator(AgentCoreEmulator):
+    """AgentCore in front of a harness, whose replies are AWS event streams."""
+
+    agent_id = "arn:aws:bedrock-agentcore:us-east-1:123456789012:harness/claims-AbCdE12345"
+
+    def answer(self, text: str) -> Reply:
+        """Return a run of one turn."""
+        return self.ending(text, "end_turn")
+
+    def ending(self, text: str, stop_reason: str) -> Reply:
+        """Return a run of one turn that stops for this reason."""
+        return self._streamed(_turn([_delta(text=text)], stop_reason))
+
+    def blocked(self) -> Reply:
+        """Return a run that a content filter stopped."""
+        return self.ending("Blocked by a filter.", "content_filtered")
+
+    def crashed(self, code: str = "internalServerException") -> Reply:
+        """Return a stream that ends in the exception with this code."""
+        start = self._streamed([{"messageStart": {"role": "assistant"}}, _delta(text="The claim is ")])
+        return replace(start, chunks=[start.body, _frame("exception", code, {"message": f"Emulated {code}"})])
+
+    def _streamed(self, events: list[dict[str, Any]]) -> Reply:
+        frames = [_frame("event", name, body) for event in events for name, body in event.items()]
+        return Reply(frames, content_type="application/vnd.amazon.eventstream")
+
+
+def _delta(**delta: Any) -> dict[str, Any]:
+    return {"contentBlockDelta": {"contentBlockIndex": 0, "delta": delta}}
+
+
+def _turn(content: Iterable[dict[str, Any]], stop_reason: str = "end_turn") -> list[dict[str, Any]]:
+    return [
+        {"messageStart": {"role": "assistant"}},
+        *content,
+        {"contentBlockStop": {"contentBlockIndex": 0}},
+        {"messageStop": {"stopReason": stop_reason}},
+        {"metadata": _USAGE},
+    ]
+
+
+def _frame(kind: str, name: str, body: Any) -> bytes:
+    """Encode one message of an AWS event stream: a prelude, string headers and a payload, with checksums."""
+    fields = {":message-type": kind, f":{kind}-type": name, ":content-type": "application/json"}
+    headers = b"".join(
+        struct.pack(f">B{len(key)}sBH{len(value)}s", len(key), key.encode(), 7, len(value), value.encode())
+        for key, value in fields.items()
+    )
+    payload = json.dumps(body).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    message = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
+    return message + struct.pack(">I", zlib.crc32(message))
+
+
+def _prompt_in(body: dict[str, Any]) -> str:
+    if "messages" in body:
+        content = body["messages"][-1]["content"]
+        return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+    return next((value for value in body.values() if isinstance(value, str)), "")
