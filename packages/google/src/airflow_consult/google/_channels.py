@@ -1,0 +1,62 @@
+"""gRPC channels to an endpoint."""
+
+from typing import Any
+
+import grpc
+
+from airflow_consult.google._address import Endpoint
+from airflow_consult.google._credentials import authorization, refresh
+from google.cloud.aiplatform_v1 import ReasoningEngineExecutionServiceClient
+from google.cloud.aiplatform_v1.services.reasoning_engine_execution_service.transports import (
+    ReasoningEngineExecutionServiceGrpcTransport,
+)
+
+_LARGEST_MESSAGE = 2**31 - 1
+_OPTIONS = {
+    "grpc.enable_retries": 0,
+    "grpc.service_config_disable_resolution": 1,
+    # After an outage gRPC would fail calls untried for up to two minutes, in every channel to that host.
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 1000,
+    "grpc.use_local_subchannel_pool": 1,
+    # Each call reads its own reply, with no relay thread between.
+    "SingleThreadedUnaryStream": 1,
+}
+
+
+def open_channel(endpoint: Endpoint, max_message_bytes: int = _LARGEST_MESSAGE) -> Any:
+    """Return a channel that sends each request once and adds no credentials."""
+    options = [
+        *_OPTIONS.items(),
+        ("grpc.max_receive_message_length", min(max_message_bytes, _LARGEST_MESSAGE)),
+    ]
+    # With the scheme, a host called "unix" is still a host.
+    if endpoint.is_plain:
+        return grpc.insecure_channel(f"ipv4:{endpoint}", [*options, ("grpc.enable_http_proxy", 0)])
+    return grpc.secure_channel(f"dns:///{endpoint}", grpc.ssl_channel_credentials(), options)
+
+
+def sdk_client(endpoint: Endpoint, credentials: Any) -> ReasoningEngineExecutionServiceClient:
+    if not endpoint.is_plain:
+        return ReasoningEngineExecutionServiceClient(
+            credentials=credentials, client_options={"api_endpoint": str(endpoint)}
+        )
+    channel = grpc.intercept_channel(open_channel(endpoint), _Authorizing(credentials))
+    return ReasoningEngineExecutionServiceClient(
+        transport=ReasoningEngineExecutionServiceGrpcTransport(channel=channel)
+    )
+
+
+class _Authorizing(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor):  # type: ignore[misc]
+    """Adds the token, which gRPC itself will not put on a plain channel."""
+
+    def __init__(self, credentials: Any) -> None:
+        self._credentials = credentials
+
+    def intercept_unary_unary(self, proceed: Any, details: Any, request: Any) -> Any:
+        if not self._credentials.valid:
+            refresh(self._credentials)
+        metadata = [*(details.metadata or ()), *authorization(self._credentials)]
+        return proceed(details._replace(metadata=metadata), request)
+
+    intercept_unary_stream = intercept_unary_unary

@@ -1,0 +1,56 @@
+"""From an Airflow connection to the metadata that authorizes a request."""
+
+import json
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from google.auth.exceptions import RefreshError
+from google.auth.transport.requests import Request
+
+Metadata = list[tuple[str, str]]
+
+_IDENTITY_FIELDS = ("key_path", "keyfile_dict", "key_secret_name", "credential_config_file", "is_anonymous")
+
+
+def load_credentials(
+    connection: Any, impersonation_chain: str | Sequence[str] | None, quota_project_id: str | None
+) -> Any:
+    """Return the connection's credentials, or for ``None`` the worker's own."""
+    from airflow.providers.google.common.hooks.base_google import GoogleBaseHook
+
+    class CredentialHook(GoogleBaseHook):
+        @classmethod
+        def get_connection(cls, conn_id: str) -> Any:
+            return connection or SimpleNamespace(extra_dejson={})
+
+    if connection is not None:
+        # Apache's hook reads a broken extra, or another service's connection, as leave to act as the worker.
+        extra = json.loads(connection.extra or "{}")
+        names_identity = any(value and name.endswith(_IDENTITY_FIELDS) for name, value in extra.items())
+        if not names_identity and connection.conn_type != GoogleBaseHook.conn_type:
+            raise ValueError(f"It has no Google key, and its type is {connection.conn_type!r}")
+    credentials: Any = CredentialHook(impersonation_chain=impersonation_chain).get_credentials()
+    # Older providers do not take this argument.
+    return credentials.with_quota_project(quota_project_id) if quota_project_id else credentials
+
+
+def refresh(credentials: Any) -> None:
+    """Fetch a token on this thread, asking once."""
+    send = Request()
+
+    def send_once(*args: Any, **kwargs: Any) -> Any:
+        response = send(*args, **kwargs)
+        # google-auth would sleep and ask again, or for some credentials call the outage permanent.
+        if response.status in (408, 429) or response.status >= 500:
+            raise RefreshError(f"The token endpoint answered {response.status}.", retryable=True)
+        return response
+
+    credentials.refresh(send_once)
+
+
+def authorization(credentials: Any) -> Metadata:
+    """Return the metadata for credentials that are valid."""
+    headers: dict[str, str] = {}
+    credentials.apply(headers)  # Unlike before_request, it starts no look-up on another Google host.
+    return list(headers.items())

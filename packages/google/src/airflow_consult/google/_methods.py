@@ -1,0 +1,83 @@
+"""Which method of an engine answers questions, and what it takes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Self
+
+from airflow_consult.contract import ManagedAgentInvocationError
+from airflow_consult.google._values import plain_object
+
+ADK = "google-adk"
+
+# Any other method may change something, so it is never chosen unasked.
+_ANSWERING = ("query", "async_query", "async_stream_query", "stream_query")
+_PROMPT_KEYS = ("input", "message", "prompt", "query", "question", "text", "messages")
+
+
+@dataclass(frozen=True)
+class Method:
+    """The method to call.
+
+    :param framework: As the engine's spec names it, or empty.
+    :param parameters: The names that it takes, or ``None`` where they are not known.
+    :param required: Those that it must be given.
+    """
+
+    name: str
+    is_streamed: bool
+    framework: str = ""
+    parameters: Collection[str] | None = None
+    required: Collection[str] = ()
+
+    @classmethod
+    def named(cls, name: str, input_key: str | None) -> Self:
+        """Describe a method from its name alone."""
+        is_adk = name in ("async_stream_query", "stream_query") and input_key in (None, "message")
+        return cls(name, "stream" in name.split("_"), ADK if is_adk else "")
+
+    @classmethod
+    def from_spec(cls, spec: Any) -> Self:
+        """Choose the method from a ``ReasoningEngineSpec``, all of whose fields are optional."""
+        framework = spec.agent_framework.strip().lower()
+        declared = {str(each.get("name")): each for each in map(plain_object, spec.class_methods)}
+        if not declared:
+            return (
+                cls("async_stream_query", True, ADK) if framework == ADK else cls("query", False, framework)
+            )
+        name = next((name for name in _ANSWERING if name in declared), None)
+        if name is None:
+            raise ManagedAgentInvocationError(
+                f"The engine has no method that is known to answer questions; it has {', '.join(declared)}.",
+                remedy="Name one with class_method.",
+            )
+        is_streamed = "stream" in str(declared[name].get("api_mode", name))
+        schema = declared[name].get("parameters")
+        parameters, required = _names(schema, "properties") or None, _names(schema, "required")
+        # An app's own subclass may be labelled custom, and one labelled ADK may have dropped its sessions.
+        has_sessions = is_streamed and name.replace("stream_query", "create_session") in declared
+        if has_sessions and (framework == ADK or {"message", "user_id"} <= set(parameters or ())):
+            framework = ADK
+        elif framework == ADK:
+            framework = ""
+        return cls(name, is_streamed, framework, parameters, required)
+
+    @property
+    def input_key(self) -> str:
+        """The parameter that takes the prompt."""
+        unfilled = [name for name in self.required if name not in ("user_id", "session_id")]
+        if len(unfilled) == 1:
+            return unfilled[0]
+        return next((key for key in _PROMPT_KEYS if self.takes(key)), "input")
+
+    def takes(self, parameter: str) -> bool:
+        """Tell whether the spec lists this parameter."""
+        return parameter in (self.parameters or ())
+
+    def lacks(self, parameter: str) -> bool:
+        """Tell whether the spec rules this parameter out."""
+        return self.parameters is not None and parameter not in self.parameters
+
+
+def _names(schema: Any, key: str) -> tuple[str, ...]:
+    names = schema.get(key) if isinstance(schema, dict) else None
+    return tuple(map(str, names)) if isinstance(names, dict | list) else ()

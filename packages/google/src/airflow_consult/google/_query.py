@@ -1,0 +1,91 @@
+"""Consults any agent but ADK's: one call, with the arguments that its framework takes."""
+
+from typing import Any
+
+from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentResponse
+from airflow_consult.contract.adapter import Consultation, new_session_id
+from airflow_consult.google._engine import Engine
+from airflow_consult.google._errors import agent_raised
+from airflow_consult.google._methods import Method
+from google.api_core.exceptions import FailedPrecondition
+
+_CONVERSATION_KEYS = {"langgraph": "thread_id", "langchain": "session_id"}
+_ONE_MESSAGE_ONLY = ("langchain", "ag2", "llama-index")
+_WITHOUT_SESSIONS = "Leave session_id and keep_session out"
+
+
+def consult(engine: Engine, call: Consultation[Any]) -> ManagedAgentResponse:
+    method = engine.method
+    session_id = call.request.session_id or new_session_id()
+    arguments = {**_question(method, call), **_conversation(method, call, session_id)}
+    if method.takes("user_id"):
+        arguments["user_id"] = engine.user_id
+    if call.is_one_off:
+        return call.respond(engine.ask(call, arguments))
+
+    # These two frameworks drop the id without a word if they were built with nowhere to keep history.
+    if method.framework == "langgraph":
+        _check_checkpointer(engine, call, arguments["config"])
+    answer = engine.ask(call, arguments)
+    if method.framework == "langchain":
+        _check_history_was_read(answer.raw)
+    return call.respond(answer, session_id=session_id)
+
+
+def _question(method: Method, call: Consultation[Any]) -> dict[str, Any]:
+    key = call.options.input_key or method.input_key
+    messages = call.request.as_messages()
+    if key == "messages":
+        return {key: messages}
+    if len(messages) == 1 and messages[0]["role"].strip().lower() == "user":
+        is_text = all(isinstance(part.get("text"), str) for part in messages[0]["content"])
+        if is_text:
+            return {key: call.turns()[0][1]}
+    if method.framework == "langgraph":
+        return {key: {"messages": messages}}
+    if method.framework in _ONE_MESSAGE_ONLY or method.lacks("messages") or key in method.required:
+        raise ValueError(
+            f"{call.ref} takes one text from the user, and not these messages. Put them in one prompt."
+        )
+    return {"messages": messages}
+
+
+def _conversation(method: Method, call: Consultation[Any], session_id: str) -> dict[str, Any]:
+    # Built with a store, they refuse a call that names no conversation, so a one-off gets a new one.
+    if key := _CONVERSATION_KEYS.get(method.framework):
+        return {"config": {"configurable": {key: session_id}}}
+    if call.is_one_off and "session_id" not in method.required:
+        return {}
+    if method.takes("session_id"):
+        return {"session_id": session_id}
+    if call.options.class_method:
+        raise ValueError(
+            f"With class_method given, it is not known how {call.ref} takes a session_id. "
+            f"{_WITHOUT_SESSIONS}, or leave class_method out."
+        )
+    raise ValueError(f"{call.ref} keeps no conversations. {_WITHOUT_SESSIONS}.")
+
+
+def _check_checkpointer(engine: Engine, call: Consultation[Any], config: dict[str, Any]) -> None:
+    if engine.has_checkpointer:
+        return
+    try:
+        engine.service.manage(call, "get_state", {"config": config})
+    except FailedPrecondition as error:
+        if not agent_raised(error):
+            raise
+        raise ManagedAgentInvocationError(
+            "The graph cannot read a conversation's state, so nothing was sent.",
+            remedy=f"{_WITHOUT_SESSIONS}, or deploy it with a checkpointer.",
+        ) from error
+    engine.has_checkpointer = True
+
+
+def _check_history_was_read(raw: Any) -> None:
+    # An agent executor returns its inputs, among which a history store puts the earlier turns.
+    output = raw.get("output") if isinstance(raw, dict) else None
+    if not (isinstance(output, dict) and any("history" in key for key in output)):
+        raise ManagedAgentInvocationError(
+            "The agent answered without reading the conversation's history.",
+            remedy=f"{_WITHOUT_SESSIONS}, or deploy it with chat_history.",
+        )

@@ -1,0 +1,152 @@
+"""Agent Engine's three remote procedures, made so that an aborted call can cancel them.
+
+They use the SDK's messages without its client, whose unary calls cannot be cancelled, whose streams block
+before they can be, and which logs the request at debug level.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import grpc
+
+from airflow_consult.contract.adapter import Exchange, Scope
+from airflow_consult.google._address import Endpoint
+from airflow_consult.google._channels import open_channel
+from airflow_consult.google._credentials import Metadata, authorization, refresh
+from airflow_consult.google._errors import sdk_error
+from google.api.httpbody_pb2 import HttpBody
+from google.cloud.aiplatform_v1 import types
+from google.protobuf.struct_pb2 import Value
+
+_GET = "/google.cloud.aiplatform.v1.ReasoningEngineService/GetReasoningEngine"
+_QUERY = "/google.cloud.aiplatform.v1.ReasoningEngineExecutionService/QueryReasoningEngine"
+_STREAM = "/google.cloud.aiplatform.v1.ReasoningEngineExecutionService/StreamQueryReasoningEngine"
+_LARGEST_RECORD = 100_000_000
+_GRACE_SECONDS = 1.0
+
+
+class Token:
+    """Credentials shared by every call of one hook."""
+
+    def __init__(self, credentials: Any) -> None:
+        self._credentials = credentials
+        self._lock = threading.Lock()
+
+    def metadata(self, scope: Scope) -> Metadata:
+        if not self._credentials.valid:
+            with scope.holding(self._lock):
+                if not self._credentials.valid:
+                    refresh(self._credentials)
+        return authorization(self._credentials)
+
+
+class Service:
+    """One endpoint, reached as one identity. The engine is that of the ``call`` given to each method."""
+
+    def __init__(self, endpoint: Endpoint, token: Token) -> None:
+        self._endpoint, self._token = endpoint, token
+        self._channels: dict[int, Any] = {}
+
+    def spec(self, call: Exchange[Any]) -> Any:
+        """Return the engine's ``ReasoningEngineSpec``."""
+        start = self._prepared(call, _GET, types.GetReasoningEngineRequest.pb()(name=call.agent))
+        return types.ReasoningEngine.pb().FromString(_reply(start(), call.scope)).spec
+
+    def manage(
+        self, call: Exchange[Any], method: str, arguments: Mapping[str, Any], *, finishing: bool = False
+    ) -> Value:
+        """Call a method that does not set the agent to work.
+
+        :param finishing: Give it a moment to finish after an abort, so that a release does not overtake it.
+        """
+        request = _request(types.QueryReasoningEngineRequest, call, method, arguments)
+        rpc = self._prepared(call, _QUERY, request)()
+        return _output(_reply_with_grace(rpc, call.scope) if finishing else _reply(rpc, call.scope))
+
+    def query(self, call: Exchange[Any], method: str, arguments: Mapping[str, Any]) -> Value:
+        """Set the agent to work, and return its output."""
+        request = _request(types.QueryReasoningEngineRequest, call, method, arguments)
+        start = self._prepared(call, _QUERY, request, call.options.max_response_bytes)
+        with call.sending():
+            return _output(_reply(start(), call.scope))
+
+    @contextlib.contextmanager
+    def stream(
+        self, call: Exchange[Any], method: str, arguments: Mapping[str, Any]
+    ) -> Iterator[tuple[str, Iterator[bytes]]]:
+        """Set the agent to work, and give the content type and the chunks of its reply."""
+        request = _request(types.StreamQueryReasoningEngineRequest, call, method, arguments)
+        start = self._prepared(call, _STREAM, request, call.options.max_response_bytes)
+        with contextlib.ExitStack() as stack:
+            with call.sending():
+                rpc = start()
+                stack.enter_context(_reading(rpc, call.scope, rpc.cancel))
+                first = HttpBody.FromString(next(rpc, b""))
+
+            def chunks() -> Iterator[bytes]:
+                yield first.data
+                for message in rpc:
+                    yield HttpBody.FromString(message).data
+
+            yield first.content_type, chunks()
+
+    def _prepared(
+        self, call: Exchange[Any], path: str, request: Any, max_bytes: int = _LARGEST_RECORD
+    ) -> Callable[[], Any]:
+        """Do all that can fail before a request is sent, and return the function that sends it."""
+        metadata = [*self._token.metadata(call.scope), ("x-goog-request-params", f"name={quote(call.agent)}")]
+        # Only a channel can refuse a message before it is in memory, so each limit has its own.
+        if max_bytes not in self._channels:
+            self._channels.setdefault(max_bytes, open_channel(self._endpoint, max_bytes))
+        # A unary reply is a stream of one message on the wire, and a stream can be cancelled.
+        procedure = self._channels[max_bytes].unary_stream(path)
+        message, seconds = request.SerializeToString(), call.scope.remaining()
+        # gRPC's own deadline comes later than ours, so that it is never what the caller sees.
+        timeout = None if seconds is None else seconds + _GRACE_SECONDS
+        return lambda: procedure(message, timeout=timeout, metadata=metadata)
+
+
+def _request(kind: Any, call: Exchange[Any], method: str, arguments: Mapping[str, Any]) -> Any:
+    request = kind.pb()(name=call.agent, class_method=method)
+    try:
+        request.input.update(arguments)
+    except ValueError as error:
+        raise ValueError(
+            f"The request to {call.ref} cannot be encoded ({type(error).__name__}). "
+            "Send only JSON values and valid Unicode."
+        ) from None
+    return request
+
+
+def _output(message: bytes) -> Value:
+    output: Value = types.QueryReasoningEngineResponse.pb().FromString(message).output
+    return output
+
+
+@contextlib.contextmanager
+def _reading(rpc: Any, scope: Scope, interrupt: Callable[[], object]) -> Iterator[None]:
+    try:
+        with scope.on_abort(interrupt):
+            yield
+    except grpc.RpcError as error:
+        raise sdk_error(error) from None
+    finally:
+        rpc.cancel()
+
+
+def _reply(rpc: Any, scope: Scope, interrupt: Callable[[], object] | None = None) -> bytes:
+    with _reading(rpc, scope, interrupt or rpc.cancel):
+        message: bytes = next(rpc, b"")
+        next(rpc, None)  # The status comes last.
+        return message
+
+
+def _reply_with_grace(rpc: Any, scope: Scope) -> bytes:
+    timer = threading.Timer(_GRACE_SECONDS, rpc.cancel)
+    try:
+        return _reply(rpc, scope, timer.start)
+    finally:
+        timer.cancel()
