@@ -1,0 +1,1 @@
+"""What the nox sessions and the packaging tests share."""
