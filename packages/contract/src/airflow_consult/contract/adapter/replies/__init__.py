@@ -3,6 +3,7 @@
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._body import bounded, read_body
 from airflow_consult.contract.adapter.replies._events import Event, read_events
+from airflow_consult.contract.adapter.replies._failures import cut_short, reported, waiting
 from airflow_consult.contract.adapter.replies._formats import read_reply
 from airflow_consult.contract.adapter.replies._json import parse_json
 from airflow_consult.contract.adapter.replies._reading import read_frames, read_value
@@ -12,6 +13,7 @@ __all__ = [
     "Answer",
     "Event",
     "bounded",
+    "cut_short",
     "dig",
     "objects",
     "parse_json",
@@ -20,5 +22,7 @@ __all__ = [
     "read_frames",
     "read_reply",
     "read_value",
+    "reported",
     "string",
+    "waiting",
 ]
