@@ -1,0 +1,103 @@
+"""What a Snowflake connection says: where the account is, and the headers that sign a request to it."""
+
+import re
+import time
+from typing import Any
+from urllib.parse import quote
+
+from airflow.providers.snowflake.hooks.sql_api import SnowflakeSqlApiHook
+
+_DOMAIN = ".snowflakecomputing.com"
+_NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
+_TOKEN = re.compile(r"[!-~]+")
+_TOKEN_TYPE = "X-Snowflake-Authorization-Token-Type"
+_CONTEXT_HEADERS = {"role": "X-Snowflake-Role", "warehouse": "X-Snowflake-Warehouse"}
+# Apache's hook keeps every token until it expires, except Entra's, which it fetches for each request.
+_ENTRA_REUSE_SECONDS = 60.0
+
+
+class Account:
+    """One connection, checked. Its faults raise ``ValueError``."""
+
+    def __init__(self, connection: Any) -> None:
+        extra = {
+            name.removeprefix("extra__snowflake__"): str(value)
+            for name, value in sorted(connection.extra_dejson.items(), key=_prefixed_first)
+            if value
+        }
+        self.url = f"https://{_authority(extra)}"
+        self.proxy = _proxy(extra)
+        self._context = {
+            header: _printable(field, extra[field]).encode()
+            for field, header in _CONTEXT_HEADERS.items()
+            if extra.get(field, "").strip()
+        }
+        self._signer: Any = SnowflakeSqlApiHook(snowflake_conn_id=connection.conn_id)
+        # A second look-up could give another account's credentials, if the connection was just edited.
+        self._signer.get_connection = lambda conn_id: connection
+        self._reuse_seconds = _ENTRA_REUSE_SECONDS if "azure_conn_id" in extra else 0.0
+        self._headers: dict[str, bytes] = {}
+        self._fresh_until = 0.0
+
+    def headers(self) -> dict[str, bytes]:
+        """Return the headers that say who is asking. It may block on a token request."""
+        if time.monotonic() >= self._fresh_until:
+            signed = self._signer.get_headers()
+            token = signed["Authorization"].removeprefix("Bearer").strip()
+            # The HTTP library would quote the token in its own complaint.
+            if not _TOKEN.fullmatch(token):
+                raise ValueError("The token is blank, or has a space or an odd character inside it.")
+            self._headers = {
+                "Authorization": f"Bearer {token}".encode(),
+                _TOKEN_TYPE: signed[_TOKEN_TYPE].encode(),
+                **self._context,
+            }
+            self._fresh_until = time.monotonic() + self._reuse_seconds
+        return self._headers
+
+
+def _prefixed_first(item: tuple[str, Any]) -> bool:
+    return not item[0].startswith("extra__")
+
+
+def _authority(extra: dict[str, str]) -> str:
+    # Checked even beside a host, as Apache's hook builds the address of the token endpoint from it.
+    parts = [_name(field, extra[field]) for field in ("account", "region") if extra.get(field, "").strip()]
+    if "host" in extra:
+        return _host_and_port("host", extra["host"], "https://", extra.get("port"))
+    if not extra.get("account", "").strip():
+        raise ValueError("Its extra names no account, such as {'account': 'myorg-myaccount'}.")
+    # Snowflake also answers to the name with hyphens, and no certificate matches the one with underscores.
+    host = parts[0] if parts[0].endswith(_DOMAIN) else ".".join(parts) + _DOMAIN
+    return host.replace("_", "-")
+
+
+def _proxy(extra: dict[str, str]) -> str | None:
+    if "proxy_host" not in extra:
+        return None
+    user, password = (quote(extra.get(field, ""), safe="") for field in ("proxy_user", "proxy_password"))
+    address = _host_and_port("proxy_host", extra["proxy_host"], "http://", extra.get("proxy_port"))
+    return f"http://{user}:{password}@{address}" if user else f"http://{address}"
+
+
+def _host_and_port(field: str, value: str, scheme: str, default_port: str | None) -> str:
+    address = re.fullmatch(rf"(?:{scheme})?({_NAME.pattern})(?::(?P<port>\w+))?/?", value.strip().lower())
+    if not address:
+        shown = value.rpartition("@")[2]  # Never a password that was typed into the address.
+        raise ValueError(f"Its {field}, {shown!r}, must be only a host name, with a port if it needs one.")
+    port = address["port"] or (default_port or "").strip()
+    if port and not (re.fullmatch(r"[0-9]{1,5}", port) and 0 < int(port) < 65_536):
+        raise ValueError(f"The port of its {field} must be a number from 1 to 65535; got {port!r}.")
+    return f"{address[1]}:{port}" if port else address[1]
+
+
+def _name(field: str, value: str) -> str:
+    if not _NAME.fullmatch(name := value.strip().lower()):
+        raise ValueError(f"Its {field}, {value!r}, may hold only letters, digits, '_', '-' and inner dots.")
+    return name
+
+
+def _printable(field: str, value: str) -> str:
+    if not value.strip().isprintable():
+        raise ValueError(f"Its {field}, {value!r}, has a control character inside it.")
+    return value.strip()

@@ -1,0 +1,70 @@
+"""The Cortex hook, as Dag files see it. Importing it imports no HTTP library and no Apache provider."""
+
+from typing import TYPE_CHECKING
+
+from airflow_consult.contract import (
+    ManagedAgentCapabilities,
+    ManagedAgentRef,
+    ManagedAgentResponse,
+    ManagedAgentRun,
+)
+from airflow_consult.contract.adapter import BackgroundVendorHook, Consultation
+from airflow_consult.snowflake._name import parse_name
+from airflow_consult.snowflake._options import CortexCall, CortexOptions
+from airflow_consult.snowflake._sdk import CortexSdkHook
+
+if TYPE_CHECKING:
+    from airflow_consult.snowflake._runs import Runs
+
+_CAPABILITIES = ManagedAgentCapabilities(
+    sessions=True, structured_output=True, usage=True, trace=True, background=True
+)
+
+
+class CortexAgentHook(BackgroundVendorHook[CortexOptions], CortexSdkHook):
+    """Reach Snowflake Cortex Agents: ``hook.agent("DATABASE.SCHEMA.NAME")``.
+
+    :param snowflake_conn_id: A Snowflake connection with an access token, a key pair or OAuth.
+    """
+
+    agent_platform = "snowflake.cortex_agent"
+    options_class = CortexOptions
+    default_timeout = 15 * 60.0  # Snowflake ends a foreground run then.
+
+    def resolve_agent(self, agent: str) -> ManagedAgentRef:
+        """Name the agent, with what follows ``!`` as the version."""
+        name = parse_name(agent)
+        return ManagedAgentRef(self.agent_platform, name.name, name.version)
+
+    def get_agent_capabilities(self, agent: str) -> ManagedAgentCapabilities:
+        """Everything."""
+        return _CAPABILITIES
+
+    def consult(self, call: Consultation[CortexOptions]) -> ManagedAgentResponse:
+        """Run the agent in the foreground, which needs no thread and no polling."""
+        return self._runs().consult(call)
+
+    def submit(self, call: Consultation[CortexOptions]) -> ManagedAgentRun | ManagedAgentResponse:
+        """Start a background run, in a new thread or in the caller's."""
+        return self._runs().submit(call)
+
+    def poll(self, call: CortexCall, run: ManagedAgentRun) -> ManagedAgentResponse | None:
+        """Look in the run's thread for its reply."""
+        return self._runs().poll(call, run)
+
+    def cancel(self, call: CortexCall, run: ManagedAgentRun) -> None:
+        """Stop the run."""
+        self._runs().cancel(call, run)
+
+    def release(self, call: CortexCall, run: ManagedAgentRun) -> None:
+        """Delete the thread, if it was opened for this run alone."""
+        self._runs().release(call, run)
+
+    def _runs(self) -> "Runs":
+        return self.cached("runs", self._new_runs)
+
+    def _new_runs(self) -> "Runs":
+        from airflow_consult.snowflake._api import Api
+        from airflow_consult.snowflake._runs import Runs
+
+        return Runs(Api(self.snowflake_conn_id, self._account))

@@ -1,0 +1,137 @@
+"""From a run's reply to its answer, or to an error in the right bucket."""
+
+import logging
+from typing import Any
+
+from airflow_consult.contract import (
+    ManagedAgentError,
+    ManagedAgentInvocationError,
+    ManagedAgentRef,
+    ManagedAgentRejected,
+    ManagedAgentUsage,
+)
+from airflow_consult.contract.adapter.replies import (
+    Answer,
+    cut_short,
+    dig,
+    objects,
+    read_value,
+    reported,
+    string,
+    waiting,
+)
+from airflow_consult.snowflake._tables import render_table
+
+log = logging.getLogger(__name__)
+
+Object = dict[str, Any]
+
+_MISSING_TOOL_CODES = ("399569", "003001")  # A tool that the role may not use; an MCP server out of reach.
+_LONGEST_WARNING = 500
+
+
+def is_running(reply: Object) -> bool:
+    """Tell whether the run has yet to end."""
+    return _status(reply) == "in_progress"
+
+
+def run_failure(reply: Object) -> ManagedAgentError | None:
+    """Return the error for a run that did not complete, whatever text it had written by then."""
+    status, error = _status(reply), reply.get("error")
+    if "content" not in reply and "message" in reply:  # The body of an HTTP error, under a status of 200.
+        error = reply
+    if status == "error" or (any(error.values()) if isinstance(error, dict) else error):
+        return reported(dig(error, "message") or error, dig(error, "code"))
+    if is_running(reply):
+        return cut_short()
+    if status in ("", "completed", "success"):
+        return None
+    return ManagedAgentInvocationError(
+        f"The run ended as {status!r}, without a full answer.",
+        remedy="Ask for less, or defer the task." if status == "timed_out" else "Look in the agent's logs.",
+    )
+
+
+def answer_in(reply: Object, agent: ManagedAgentRef, max_table_rows: int) -> Answer:
+    """Return the reply's text and tables, under a note on any tool that the agent had to do without."""
+    if failure := run_failure(reply):
+        raise failure
+    content = objects(reply.get("content"))
+    _check_nothing_is_asked(content)
+    parts = (_shown(item, content, max_table_rows).strip("\n") for item in content)
+    found = read_value("\n\n".join(part for part in parts if part.strip()))
+    # First, because a long answer is cut from its end on the way to a model.
+    text = "\n\n".join([*_notes(reply, agent), found.text])
+    run_id = string(dig(reply, "metadata", "run_id"))
+    return Answer(text, reply, found.structured, _usage(reply), run_id or None)
+
+
+def _status(reply: Object) -> str:
+    return string(reply.get("status")).lower()
+
+
+def _check_nothing_is_asked(content: list[Object]) -> None:
+    answered = {string(dig(item, "tool_result", "tool_use_id")) for item in content if "tool_result" in item}
+    for use in objects([item.get("tool_use") for item in content]):
+        if string(use.get("tool_use_id")) in answered:
+            continue
+        if dig(use, "permission", "options"):
+            raise waiting()
+        if _is_true(use.get("client_side_execute")):
+            raise ManagedAgentInvocationError(
+                f"The agent stopped for its caller to run the tool {string(use.get('name'))!r}.",
+                remedy="Give the agent only tools that Snowflake runs.",
+            )
+    questions = [string(item.get("text")).strip() for item in content if _is_true(item.get("is_elicitation"))]
+    if questions:
+        raise ManagedAgentRejected(
+            f"The agent asks for more detail: {' '.join(questions)}", remedy="Ask again, with that detail."
+        )
+
+
+def _is_true(flag: Any) -> bool:
+    return flag is True or string(flag).lower() == "true"
+
+
+def _shown(item: Object, content: list[Object], max_table_rows: int) -> str:
+    if item.get("type") == "table" and isinstance(table := item.get("table"), dict):
+        return render_table(string(table.get("title")), _result_set(table, content), max_table_rows)
+    return string(item.get("text")) if item.get("type") == "text" else ""
+
+
+def _result_set(table: Object, content: list[Object]) -> Any:
+    """Return the table's rows, which may be only in the result of the tool that it names."""
+    own = table.get("result_set")
+    if isinstance(dig(own, "data"), list):
+        return own
+    key = "query_id" if table.get("query_id") else "tool_use_id"
+    for result in objects([item.get("tool_result") for item in content]):
+        for output in objects([part.get("json") for part in objects(result.get("content"))]):
+            if table.get(key) and table[key] in (output.get(key), result.get(key)) and "result_set" in output:
+                return output["result_set"]
+    return own
+
+
+def _notes(reply: Object, agent: ManagedAgentRef) -> list[str]:
+    notes = []
+    for warning in objects(reply.get("warnings")):
+        message = " ".join(string(warning.get("message")).split())
+        log.warning("Snowflake warns about the answer of %s: %s (%s)", agent, message, warning.get("code"))
+        if str(warning.get("code")).zfill(6) in _MISSING_TOOL_CODES or "TOOL_NOT_ACCESSIBLE" in message:
+            if len(message) > _LONGEST_WARNING:
+                message = message[:_LONGEST_WARNING].rpartition(" ")[0] + " ..."
+            notes.append(
+                f"[The agent answered without one of its tools, so its answer may be incomplete. {message}]"
+            )
+    return list(dict.fromkeys(notes))
+
+
+def _usage(reply: Object) -> ManagedAgentUsage | None:
+    models = objects(dig(reply, "metadata", "usage", "tokens_consumed"))
+
+    def total(kind: str) -> int | None:
+        counts = [count for model in models if type(count := dig(model, kind, "total")) is int and count >= 0]
+        return sum(counts) if counts else None
+
+    totals = total("input_tokens"), total("output_tokens")
+    return None if totals == (None, None) else ManagedAgentUsage(*totals)

@@ -1,0 +1,48 @@
+"""The part of the hook that needs no contract: its connection, and the HTTP client that it gives."""
+
+from typing import TYPE_CHECKING
+
+try:
+    from airflow.sdk import BaseHook
+except ImportError:  # Before Airflow 3.1.
+    from airflow.hooks.base import BaseHook  # type: ignore[no-redef]
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from airflow_consult.snowflake._account import Account
+
+
+class CortexSdkHook(BaseHook):
+    """Holds the connection id, and builds clients for Snowflake's REST API from it."""
+
+    conn_name_attr = "snowflake_conn_id"
+    default_conn_name = "snowflake_default"
+    conn_type = "snowflake"
+    hook_name = "Snowflake Cortex Agents"
+
+    def __init__(self, snowflake_conn_id: str = default_conn_name) -> None:
+        super().__init__()
+        if not isinstance(snowflake_conn_id, str):
+            raise TypeError(f"snowflake_conn_id must name a connection; got {snowflake_conn_id!r}.")
+        self.snowflake_conn_id = snowflake_conn_id
+
+    def get_conn(self) -> "httpx2.Client":
+        """Return a new client for the account's REST API. It signs requests to that account and no other."""
+        import httpx2
+
+        account = self._account()
+
+        def sign(request: httpx2.Request) -> httpx2.Request:
+            if request.url.join("/") == client.base_url.join("/"):
+                request.headers.update(account.headers())
+            return request
+
+        timeout = httpx2.Timeout(15 * 60, connect=30)
+        client = httpx2.Client(base_url=account.url, proxy=account.proxy, auth=sign, timeout=timeout)
+        return client
+
+    def _account(self) -> "Account":
+        from airflow_consult.snowflake._account import Account
+
+        return Account(self.get_connection(self.snowflake_conn_id))

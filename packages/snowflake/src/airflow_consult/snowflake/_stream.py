@@ -1,0 +1,78 @@
+"""Getting a run's reply off the wire, whether it comes as JSON or as the last of many events."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import httpx2
+
+from airflow_consult.contract import ManagedAgentError, ManagedAgentInvocationError
+from airflow_consult.contract.adapter.replies import (
+    Event,
+    cut_short,
+    objects,
+    parse_json,
+    read_body,
+    read_events,
+)
+from airflow_consult.snowflake._api import EVENTS
+
+OnMetadata = Callable[[Any], None]
+
+
+def receive(
+    response: httpx2.Response, max_bytes: int, on_metadata: OnMetadata = lambda _: None
+) -> dict[str, Any]:
+    """Return the run's reply. An ``error`` event becomes a reply with that status.
+
+    :param on_metadata: Is told the run's ids as soon as they arrive.
+    """
+    if response.headers.get("Content-Type", "").lower().startswith(EVENTS):
+        events = read_events(response.iter_bytes(), max_bytes=max_bytes)
+        reply = _last_word(events, on_metadata)
+        # Reading on to the end lets the connection be used again. A fault there costs no answer.
+        with contextlib.suppress(httpx2.RequestError, ManagedAgentError):
+            for _ in events:
+                pass
+    else:
+        reply = _object(read_body(response.iter_bytes(), max_bytes=max_bytes))
+    on_metadata(reply.get("metadata"))
+    return reply
+
+
+def _last_word(events: Iterator[Event], on_metadata: OnMetadata) -> dict[str, Any]:
+    # The reply repeats the text, tables and tool steps, so their events are not even decoded.
+    warnings: list[dict[str, Any]] = []
+    for name, data in events:
+        if name == "metadata":
+            metadata = _lenient(data)
+            on_metadata(metadata.get("metadata", metadata))
+        elif name == "response.warning":
+            warnings.append(_lenient(data))
+        elif name == "error":
+            return {"status": "error", "error": _lenient(data)}
+        elif name == "response":
+            reply = _object(data)
+            listed = objects(reply.get("warnings"))
+            known = [each.get("message") for each in listed]
+            if unlisted := [each for each in warnings if each.get("message") not in known]:
+                reply["warnings"] = listed + unlisted
+            return reply
+        elif name == "done":
+            break
+    raise cut_short()
+
+
+def _object(data: bytes | str) -> dict[str, Any]:
+    if not isinstance(value := parse_json(data), dict):
+        raise ManagedAgentInvocationError(
+            "The reply is not a Cortex agent's.", remedy="Check the connection's host."
+        )
+    return value
+
+
+def _lenient(data: str) -> dict[str, Any]:
+    try:
+        return _object(data)
+    except ManagedAgentError:
+        return {"message": data}

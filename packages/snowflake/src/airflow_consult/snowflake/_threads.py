@@ -1,0 +1,109 @@
+"""Cortex threads: the stored conversations that sessions and background runs live in."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from airflow_consult.contract import ManagedAgentError, ManagedAgentInvocationError
+from airflow_consult.contract.adapter.replies import dig, objects, parse_json, string
+from airflow_consult.snowflake._api import Api
+from airflow_consult.snowflake._options import CortexCall
+from airflow_consult.snowflake._reply import run_failure
+
+_PATH = "/api/v2/cortex/threads"
+_ID = re.compile(r"[0-9]{1,38}")
+# Each reply carries all of its tools' output, and the newest message is nearly always the one wanted.
+_FIRST_PAGE, _LATER_PAGES = 1, 10
+
+
+def whole_number(value: Any) -> int | None:
+    """Return an id that Snowflake wrote as a number or as a string."""
+    return int(value) if isinstance(value, int | str) and _ID.fullmatch(str(value).strip()) else None
+
+
+class Message(NamedTuple):
+    """A message in a thread."""
+
+    id: int
+    parent_id: int | None
+    role: str
+    stored: dict[str, Any]
+
+    def as_reply(self) -> dict[str, Any]:
+        """Return an assistant's message in the form of a run's reply, whether it is stored so or as text."""
+        payload = decoded = self.stored.get("message_payload")
+        if string(payload).lstrip().startswith("{"):
+            with contextlib.suppress(ManagedAgentError):
+                decoded = parse_json(string(payload))
+        if not _is_reply(decoded):
+            decoded = {"role": "assistant", "content": [{"type": "text", "text": string(payload)}]}
+        outcome = {key: self.stored[key] for key in ("status", "error") if self.stored.get(key)}
+        return {**dict(decoded or {}), **outcome}
+
+
+def _is_reply(payload: Any) -> bool:
+    return isinstance(dig(payload, "content"), list) or (
+        dig(payload, "role") == "assistant" or dig(payload, "status") == "error"
+    )
+
+
+class Threads:
+    """The threads of one account."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    def create(self, call: CortexCall) -> int:
+        """Open a thread and return its id."""
+        created = self._api.fetch(call, "POST", _PATH, {"origin_application": "airflow-consult"})
+        thread = whole_number(created.get("thread_id") if isinstance(created, dict) else created)
+        if thread is None:
+            raise _unreadable("a new thread")
+        return thread
+
+    def delete(self, call: CortexCall, thread: int) -> None:
+        """Remove a thread and its messages."""
+        self._api.end(call, "DELETE", f"{_PATH}/{thread}")
+
+    def last_answer(self, call: CortexCall, thread: int) -> int:
+        """Return the message that the next turn follows: the newest reply of a run that succeeded, or 0."""
+        for message in self.messages(call, thread):
+            if message.role == "assistant" and not run_failure(message.as_reply()):
+                return message.id
+        return 0
+
+    def reply_to(self, call: CortexCall, thread: int, question: int) -> Message | None:
+        """Return the reply to a user's message, once there is one."""
+        for message in self.messages(call, thread):
+            if message.role == "assistant" and message.parent_id == question:
+                return message
+            if message.id == question:
+                break
+        return None
+
+    def messages(self, call: CortexCall, thread: int) -> Iterator[Message]:
+        """Yield the conversation, newest first, fetching no more of it than is read."""
+        size, cursor, seen = _FIRST_PAGE, "", set()
+        while True:
+            listed = self._api.fetch(call, "GET", f"{_PATH}/{thread}?page_size={size}{cursor}")
+            if not isinstance(listed, dict):
+                raise _unreadable(f"thread {thread}")
+            page = objects(listed.get("messages"))
+            for stored in page:
+                message_id = whole_number(stored.get("message_id"))
+                if message_id is None or message_id in seen:  # A page that repeats would do so for ever.
+                    raise _unreadable(f"thread {thread}")
+                seen.add(message_id)
+                if stored.get("message_type") != "compaction":
+                    parent_id = whole_number(stored.get("parent_id"))
+                    yield Message(message_id, parent_id, string(stored.get("role")), stored)
+            if len(page) < size:
+                return
+            size, cursor = _LATER_PAGES, f"&last_message_id={message_id}"
+
+
+def _unreadable(what: str) -> ManagedAgentInvocationError:
+    return ManagedAgentInvocationError(
+        f"The description of {what} is not in Snowflake's form.", remedy="Check the connection's host."
+    )
