@@ -18,6 +18,7 @@ def count(name: str, amount: int = 1, /, **tags: str) -> None:
 
 
 def record_duration(platform: str, outcome: str, seconds: float) -> None:
+    """Add a consultation to the timer ``managed_agent.duration``."""
     _send("timing", "duration", timedelta(seconds=seconds), {"platform": platform, "outcome": outcome})
 
 

@@ -12,7 +12,7 @@ from airflow_consult.contract._client import (
     rendered,
     start_call,
 )
-from airflow_consult.contract._metrics import count
+from airflow_consult.contract._metrics import count, record_duration
 from airflow_consult.contract._scope import Aborted, Scope, current_scope
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "describe",
     "identify",
     "is_template",
+    "record_duration",
     "ref_of",
     "rendered",
     "start_call",
