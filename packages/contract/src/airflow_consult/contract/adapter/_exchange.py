@@ -3,6 +3,7 @@
 import contextlib
 import email.utils
 import socket
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 OptionsT = TypeVar("OptionsT", bound=AgentOptions)
 
 _LONGEST_RETRY_AFTER_SECONDS = 3600.0
+_NEVER_CONNECTED = (ConnectionRefusedError, socket.gaierror, ssl.SSLCertVerificationError)
 
 
 class Exchange(Generic[OptionsT]):
@@ -49,7 +51,7 @@ class Exchange(Generic[OptionsT]):
         try:
             yield
         except Exception as error:
-            if _never_connected(error):
+            if cause_of(error, _NEVER_CONNECTED):
                 self.turned_away()
             raise
         self._progress = "sent"
@@ -135,11 +137,12 @@ class Consultation(Exchange[OptionsT]):
         return "\n\n".join(f"{role}: {text}" for role, text in turns)
 
 
-def _never_connected(error: BaseException | None) -> bool:
+def cause_of(error: BaseException | None, kinds: tuple[type[BaseException], ...]) -> BaseException | None:
+    """Return the error of one of these kinds that an SDK has wrapped in its own, if there is one."""
     seen = set()
     while error is not None and id(error) not in seen:
-        if isinstance(error, ConnectionRefusedError | socket.gaierror):
-            return True
+        if isinstance(error, kinds):
+            return error
         seen.add(id(error))
         error = error.__cause__ or error.__context__
-    return False
+    return None

@@ -1,6 +1,7 @@
 """The base of a vendor's hook: everything about a call that is the same on every platform."""
 
 import inspect
+import ssl
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping
@@ -13,7 +14,7 @@ from airflow_consult.contract._errors import ManagedAgentError, ManagedAgentInvo
 from airflow_consult.contract._hook import BaseManagedAgentHook
 from airflow_consult.contract._scope import current_scope
 from airflow_consult.contract._values import ManagedAgentRef, ManagedAgentRequest, ManagedAgentResponse
-from airflow_consult.contract.adapter._exchange import Consultation, Exchange, OptionsT
+from airflow_consult.contract.adapter._exchange import Consultation, Exchange, OptionsT, cause_of
 from airflow_consult.contract.adapter._options import AgentOptions
 from airflow_consult.contract.adapter._wording import reword
 
@@ -141,6 +142,11 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
             return ManagedAgentInvocationError(
                 f"The connection {self._connection_id!r} does not exist, so nothing was sent.",
                 remedy="Create it, or name another.",
+            )
+        if untrusted := cause_of(error, (ssl.SSLCertVerificationError,)):
+            return ManagedAgentInvocationError(
+                f"The server's certificate is not trusted: {untrusted}.",
+                remedy="Check the connection's host, and the CA bundle that it or this machine uses.",
             )
         return self.sort_error(error, call)
 
