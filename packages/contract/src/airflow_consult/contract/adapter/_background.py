@@ -95,7 +95,8 @@ class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
         bound = min(deadline * _POLL_SHARE_OF_DEADLINE, _POLL_TIMEOUT_SECONDS)
         pause = _FIRST_PAUSE_SECONDS
         while True:
-            call.scope.sleep(pause)
+            call.scope.sleep(max(pause, call.retry_after or 0))
+            call.retry_after = None
             pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
             try:
                 poll = Call(lambda: self.poll(call, run), subject="The platform", timeout=bound)
