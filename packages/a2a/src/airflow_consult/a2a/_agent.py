@@ -6,11 +6,11 @@ from typing import Any
 
 from airflow_consult.a2a._card import Interface
 from airflow_consult.a2a._errors import NOT_DISPATCHED, NOTHING_TO_CANCEL, malformed, rpc_error
-from airflow_consult.a2a._results import is_waiting, read_message, read_task
-from airflow_consult.a2a._server import Server, read_json
+from airflow_consult.a2a._results import read_message, read_task
+from airflow_consult.a2a._server import Server, judged_body
 from airflow_consult.contract import ManagedAgentResponse, ManagedAgentRun
 from airflow_consult.contract.adapter import Consultation, Exchange
-from airflow_consult.contract.adapter.replies import dig, string
+from airflow_consult.contract.adapter.replies import dig, parse_json, string
 
 # The history is never read, and would bring the prompt back with every poll.
 _NO_HISTORY = {"historyLength": 0}
@@ -48,9 +48,12 @@ class RemoteAgent:
                 raise malformed("a message or a task with an id")
             call.trace_ref = task_id
             run = ManagedAgentRun({"task": task_id, **({"context": session_id} if session_id else {})})
-            if is_waiting(sent):
+            try:
+                answer = read_task(sent, call)
+            except Exception:
+                # A task that waits for input stays open, and nobody else will get its id.
                 call.release_later("the task", lambda: self.cancel(call, run))
-            answer = read_task(sent, call)
+                raise
             return run if answer is None else call.respond(answer, session_id=session_id)
 
     def get(self, call: Exchange[Any], run: ManagedAgentRun) -> ManagedAgentResponse | None:
@@ -74,7 +77,7 @@ class RemoteAgent:
     ) -> Any:
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": self._tenant | params})
         with self._server.request(self._url, body.encode(), self._dialect.headers) as response:
-            reply = read_json(response, call, max_bytes=call.options.max_response_bytes)
+            reply = parse_json(judged_body(response, call))
         error = dig(reply, "error")
         if error is None or dig(error, "code") in harmless:
             return dig(reply, "result")

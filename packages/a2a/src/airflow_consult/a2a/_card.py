@@ -1,5 +1,6 @@
 """Fetches an agent's card, and chooses from it where and in which dialect to speak."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -7,12 +8,10 @@ import httpx2
 
 from airflow_consult.a2a._dialects import Dialect, dialect_of
 from airflow_consult.a2a._path import AgentPath
-from airflow_consult.a2a._server import Server, read_json
+from airflow_consult.a2a._server import Server, judged_body
 from airflow_consult.contract import ManagedAgentInvocationError
 from airflow_consult.contract.adapter import Exchange
-from airflow_consult.contract.adapter.replies import objects, string
-
-_LARGEST_CARD = 10_000_000
+from airflow_consult.contract.adapter.replies import objects, parse_json, string
 
 
 class Interface(NamedTuple):
@@ -61,10 +60,11 @@ def _fetch(server: Server, path: AgentPath, call: Exchange[Any]) -> tuple[httpx2
     locations = [server.address + location for location in path.card_locations]
     for location in locations:
         with server.request(httpx2.URL(location)) as response:
-            is_page = response.is_success and "html" in response.headers.get("Content-Type", "")
-            if response.status_code in (404, 405) or is_page:
+            if response.status_code in (404, 405):
                 continue
-            if offers := list(_offers(read_json(response, call, max_bytes=_LARGEST_CARD))):
+            body = judged_body(response, call)
+        with contextlib.suppress(ManagedAgentInvocationError):  # A web page, say, is no card.
+            if offers := list(_offers(parse_json(body))):
                 return response.url, offers
     raise ManagedAgentInvocationError(
         f"There is no agent card at {' or '.join(locations)}.",

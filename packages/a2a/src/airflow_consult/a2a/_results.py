@@ -12,15 +12,9 @@ from airflow_consult.contract.adapter.replies import Answer, dig, objects, read_
 _Part = dict[str, Any]
 
 _UNDER_WAY = ("submitted", "working", "unknown", "unspecified")
-_WAITING = ("input-required", "auth-required")
 _OVER = ("completed", "failed", "canceled", "rejected")
 # The protocol has no mark for reasoning or a tool step, so ADK and others put one in a part's metadata.
 _STEP_TYPES = ("thinking", "function_call", "function_response", "executable_code", "code_execution_result")
-
-
-def is_waiting(task: Any) -> bool:
-    """Tell whether the task stays open until its client writes to it or cancels it."""
-    return _state(task) in _WAITING
 
 
 def read_message(message: Any) -> Answer:
@@ -78,8 +72,15 @@ def _text(parts: list[_Part]) -> str:
 
 
 def _data(parts: list[_Part]) -> Any:
-    values = [part["data"] for part in parts if part.get("data") is not None]
+    values = [_unwrapped(part) for part in parts if part.get("data") is not None]
     return values[0] if len(values) == 1 else values or None
+
+
+def _unwrapped(part: _Part) -> Any:
+    """fasta2a puts a typed output under ``result``, beside the schema of the output itself."""
+    data, schema = part["data"], dig(part, "metadata", "json_schema")
+    is_wrapped = schema is not None and isinstance(data, dict) and data.keys() == {"result"}
+    return data["result"] if is_wrapped else data
 
 
 def _link(part: _Part) -> str:

@@ -9,8 +9,8 @@ import httpx2
 from airflow_consult.a2a._connection import HttpSettings
 from airflow_consult.contract import ManagedAgentError, ManagedAgentInvocationError
 from airflow_consult.contract.adapter import Exchange
-from airflow_consult.contract.adapter.http import judge, new_client
-from airflow_consult.contract.adapter.replies import parse_json, read_body
+from airflow_consult.contract.adapter.http import error_body, judge, new_client
+from airflow_consult.contract.adapter.replies import read_body
 
 _MOST_REDIRECTS = 5
 
@@ -43,6 +43,7 @@ class Server:
                 if not (moved and moved.method == method and self.owns(moved.url)):
                     yield response
                     return
+                error_body(response)  # A connection is reused only once its reply has been read.
             request = moved
         raise ManagedAgentInvocationError(
             f"The server redirected more than {_MOST_REDIRECTS} times.", remedy="Check the agent's address."
@@ -59,7 +60,7 @@ class Server:
             raise
 
 
-def read_json(response: httpx2.Response, call: Exchange[Any], *, max_bytes: int) -> Any:
-    """Judge the status, and only then decode the body."""
+def judged_body(response: httpx2.Response, call: Exchange[Any]) -> bytes:
+    """Judge the status, and only then read the body."""
     judge(response, call)
-    return parse_json(read_body(response.iter_bytes(), max_bytes=max_bytes))
+    return read_body(response.iter_bytes(), max_bytes=call.options.max_response_bytes)

@@ -1,0 +1,37 @@
+"""What differs in a2a-sdk 1.x, for the tests that run on both of its major versions."""
+
+from types import SimpleNamespace
+
+import pytest
+from a2a import helpers
+from a2a.server.request_handlers import DefaultRequestHandler
+from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
+from a2a.server.tasks import InMemoryTaskStore
+from a2a.types import AgentCapabilities, AgentCard, AgentInterface
+from starlette.applications import Starlette
+
+
+@pytest.fixture(params=["1.0", "0.3"], ids=["1.0", "0.3-compatibility"])
+def sdk(request):
+    def app(executor, url):
+        card = AgentCard(
+            name="Claims",
+            version="1",
+            capabilities=AgentCapabilities(),
+            supported_interfaces=[
+                AgentInterface(url=f"{url}/rest", protocol_binding="HTTP+JSON", protocol_version="1.0"),
+                AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=request.param),
+            ],
+        )
+        handler = DefaultRequestHandler(executor, InMemoryTaskStore(), card)
+        rpc = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=request.param == "0.3")
+        return Starlette(routes=[*create_agent_card_routes(card), *rpc])
+
+    return SimpleNamespace(
+        app=app,
+        task=helpers.new_task_from_user_message,
+        message=helpers.new_text_message,
+        text=helpers.new_text_part,
+        data=helpers.new_data_part,
+        link=helpers.new_url_part,
+    )

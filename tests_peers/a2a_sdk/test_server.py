@@ -1,0 +1,149 @@
+"""The hook against agents served by the official SDK."""
+
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from a2a.server.agent_execution import AgentExecutor
+from a2a.server.tasks import TaskUpdater
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from airflow_consult.a2a import A2AAgentHook
+from airflow_consult.contract import (
+    ManagedAgentError,
+    ManagedAgentInvocationError,
+    ManagedAgentRejected,
+    ManagedAgentRequest,
+    ManagedAgentTimeout,
+    ManagedAgentTransientError,
+)
+from airflow_consult.devkit.conformance import eventually
+
+
+class Claims(AgentExecutor):
+    """Does what the prompt's first word says, with the rest as its text."""
+
+    def __init__(self, sdk):
+        self.sdk, self.contexts, self.cancelled = sdk, [], []
+
+    async def execute(self, context, event_queue):
+        sdk = self.sdk
+        action, _, text = context.get_user_input().partition(" ")
+        self.contexts.append(context.context_id)
+        if action == "crash_at_once":
+            raise RuntimeError(text)
+        if action == "message":
+            await event_queue.enqueue_event(sdk.message(text))
+            return
+        await event_queue.enqueue_event(sdk.task(context.message))
+        task = TaskUpdater(event_queue, context.task_id, context.context_id)
+        await task.start_work(task.new_agent_message([sdk.text("Looking into it.")]))
+        await asyncio.sleep(600 if action == "hang" else 0.05)
+        if action == "crash":
+            raise RuntimeError(text)
+        if action == "chunks":
+            for index, letter in enumerate(text):
+                await task.add_artifact([sdk.text(letter)], artifact_id="answer", append=index > 0)
+        elif action in ("text", "data", "link"):
+            await task.add_artifact([getattr(sdk, action)(json.loads(text) if action == "data" else text)])
+        else:
+            await getattr(task, action)(task.new_agent_message([sdk.text(text)]))
+            return
+        await task.complete(task.new_agent_message([sdk.text("Request is completed!")]))
+
+    async def cancel(self, context, event_queue):
+        self.cancelled.append(context.task_id)
+        await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
+
+
+@pytest.fixture
+def claims(sdk):
+    return Claims(sdk)
+
+
+@pytest.fixture
+def agent(sdk, claims, serve, monkeypatch):
+    # Mounted, so that the URL on the card lacks the slash that the server redirects to.
+    url = serve(lambda url: Starlette(routes=[Mount("/claims", sdk.app(claims, f"{url}/claims"))]))
+    monkeypatch.setenv("AIRFLOW_CONN_PEER", json.dumps({"conn_type": "http", "host": url}))
+    return A2AAgentHook("peer").agent("/claims")
+
+
+def ask(agent, prompt, timeout=30, **fields):
+    return agent.invoke(ManagedAgentRequest(prompt=prompt, timeout=timeout, **fields))
+
+
+@pytest.mark.parametrize("form", ["message", "text", "chunks", "complete"])
+def test_gives_the_answer_alone(agent, claims, form):
+    assert ask(agent, f"{form} Covered, Zoë ✓").text == "Covered, Zoë ✓"
+    assert len(claims.contexts) == 1
+    assert not claims.cancelled
+
+
+def test_data_and_links(agent):
+    response = ask(agent, 'data {"covered": true, "amount": 12.5}')
+    assert response.structured == json.loads(response.text) == {"covered": True, "amount": 12.5}
+    assert ask(agent, "link s3://reports/4411.pdf").text == "s3://reports/4411.pdf"
+
+
+def test_a_conversation_keeps_its_context(agent, claims):
+    first = ask(agent, "text one")
+    ask(agent, "text two", session_id=first.session_id)
+    assert ask(agent, "text three", session_id="claim-4411").session_id == "claim-4411"
+    assert claims.contexts == [first.session_id, first.session_id, "claim-4411"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "error", "is_cancelled"),
+    [
+        ("requires_input", ManagedAgentRejected, True),
+        ("requires_auth", ManagedAgentInvocationError, True),
+        ("reject", ManagedAgentRejected, False),
+        ("failed", ManagedAgentInvocationError, False),
+    ],
+)
+def test_a_task_with_no_answer_is_not_left_open(agent, claims, ending, error, is_cancelled):
+    with pytest.raises(error, match=r"Which policy\?"):
+        ask(agent, f"{ending} Which policy?", session_id="claim-4411")
+    assert bool(claims.cancelled) == is_cancelled
+    assert ask(agent, "text Home.", session_id="claim-4411").text == "Home."
+
+
+def test_a_crash_before_the_task_is_transient(agent):
+    with pytest.raises(ManagedAgentTransientError, match="-32603"):
+        ask(agent, "crash_at_once now")
+
+
+def test_a_crash_in_mid_task_is_an_error(agent, claims):
+    """A server that leaves the task working gives no sign of it, so only the deadline can end the call."""
+    with pytest.raises(ManagedAgentError, match=r"failed|did not answer"):
+        ask(agent, "crash now", timeout=3)
+    assert len(claims.contexts) == 1
+
+
+def test_the_deadline_cancels_the_task(agent, claims):
+    ask(agent, "message warm")
+    with pytest.raises(ManagedAgentTimeout):
+        ask(agent, "hang on", timeout=1)
+    assert len(claims.cancelled) == 1
+
+
+def test_background_runs_are_polled_and_cancelled_by_another_hook(agent, claims):
+    other = A2AAgentHook("peer").agent("/claims/.well-known/agent-card.json")
+    run = agent.submit(ManagedAgentRequest(prompt="text later"))
+    assert eventually(lambda: other.poll(run))
+    assert other.poll(run).text == "later"
+
+    run = agent.submit(ManagedAgentRequest(prompt="hang on"))
+    assert other.poll(run) is None
+    other.cancel(run)
+    with pytest.raises(ManagedAgentInvocationError, match="cancelled"):
+        agent.poll(run)
+
+
+def test_parallel_answers_do_not_cross(agent):
+    with ThreadPoolExecutor(32) as pool:
+        texts = list(pool.map(lambda number: ask(agent, f"text {number}").text, range(32)))
+    assert texts == [str(number) for number in range(32)]

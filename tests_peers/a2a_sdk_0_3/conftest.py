@@ -1,0 +1,35 @@
+"""What differs in a2a-sdk 0.3. The tests are those of 1.x, through a link."""
+
+from types import SimpleNamespace
+
+import pytest
+from a2a import utils
+from a2a.server.apps import A2AStarletteApplication
+from a2a.server.request_handlers import DefaultRequestHandler
+from a2a.server.tasks import InMemoryTaskStore
+from a2a.types import AgentCapabilities, AgentCard, DataPart, FilePart, FileWithUri, Part, TextPart
+
+
+@pytest.fixture
+def sdk():
+    def app(executor, url):
+        card = AgentCard(
+            name="Claims",
+            description="Judges claims.",
+            version="1",
+            url=url,
+            capabilities=AgentCapabilities(),
+            default_input_modes=["text"],
+            default_output_modes=["text"],
+            skills=[],
+        )
+        return A2AStarletteApplication(card, DefaultRequestHandler(executor, InMemoryTaskStore())).build()
+
+    return SimpleNamespace(
+        app=app,
+        task=utils.new_task,
+        message=utils.new_agent_text_message,
+        text=lambda text: Part(TextPart(text=text)),
+        data=lambda data: Part(DataPart(data=data)),
+        link=lambda url: Part(FilePart(file=FileWithUri(uri=url))),
+    )

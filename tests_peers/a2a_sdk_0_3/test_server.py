@@ -1,0 +1,1 @@
+../a2a_sdk/test_server.py
