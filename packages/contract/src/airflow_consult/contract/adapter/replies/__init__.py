@@ -3,7 +3,7 @@
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._body import bounded, read_body
 from airflow_consult.contract.adapter.replies._events import Event, read_events
-from airflow_consult.contract.adapter.replies._failures import cut_short, reported, waiting
+from airflow_consult.contract.adapter.replies._failures import cut_short, ended_on_tool, reported, waiting
 from airflow_consult.contract.adapter.replies._formats import read_reply
 from airflow_consult.contract.adapter.replies._json import parse_json
 from airflow_consult.contract.adapter.replies._reading import read_frames, read_value
@@ -15,6 +15,7 @@ __all__ = [
     "bounded",
     "cut_short",
     "dig",
+    "ended_on_tool",
     "objects",
     "parse_json",
     "read_body",
