@@ -1,5 +1,6 @@
 """What a Snowflake connection says: where the account is, and the headers that sign a request to it."""
 
+import ipaddress
 import re
 import time
 from typing import Any
@@ -23,23 +24,23 @@ class Account:
         extra = {
             name.removeprefix("extra__snowflake__"): str(value)
             for name, value in sorted(connection.extra_dejson.items(), key=_prefixed_first)
-            if value
+            if value and str(value).strip()
         }
         self.url = f"https://{_authority(extra)}"
         self.proxy = _proxy(extra)
         self._context = {
-            header: _printable(field, extra[field]).encode()
+            header: _printable(field, extra[field])
             for field, header in _CONTEXT_HEADERS.items()
-            if extra.get(field, "").strip()
+            if field in extra
         }
         self._signer: Any = SnowflakeSqlApiHook(snowflake_conn_id=connection.conn_id)
         # A second look-up could give another account's credentials, if the connection was just edited.
         self._signer.get_connection = lambda conn_id: connection
         self._reuse_seconds = _ENTRA_REUSE_SECONDS if "azure_conn_id" in extra else 0.0
-        self._headers: dict[str, bytes] = {}
+        self._headers: dict[str, str] = {}
         self._fresh_until = 0.0
 
-    def headers(self) -> dict[str, bytes]:
+    def headers(self) -> dict[str, str]:
         """Return the headers that say who is asking. It may block on a token request."""
         if time.monotonic() >= self._fresh_until:
             signed = self._signer.get_headers()
@@ -48,8 +49,8 @@ class Account:
             if not _TOKEN.fullmatch(token):
                 raise ValueError("The token is blank, or has a space or an odd character inside it.")
             self._headers = {
-                "Authorization": f"Bearer {token}".encode(),
-                _TOKEN_TYPE: signed[_TOKEN_TYPE].encode(),
+                "Authorization": f"Bearer {token}",
+                _TOKEN_TYPE: signed[_TOKEN_TYPE],
                 **self._context,
             }
             self._fresh_until = time.monotonic() + self._reuse_seconds
@@ -62,10 +63,10 @@ def _prefixed_first(item: tuple[str, Any]) -> bool:
 
 def _authority(extra: dict[str, str]) -> str:
     # Checked even beside a host, as Apache's hook builds the address of the token endpoint from it.
-    parts = [_name(field, extra[field]) for field in ("account", "region") if extra.get(field, "").strip()]
+    parts = [_name(field, extra[field]) for field in ("account", "region") if field in extra]
     if "host" in extra:
         return _host_and_port("host", extra["host"], "https://", extra.get("port"))
-    if not extra.get("account", "").strip():
+    if "account" not in extra:
         raise ValueError("Its extra names no account, such as {'account': 'myorg-myaccount'}.")
     # Snowflake also answers to the name with hyphens, and no certificate matches the one with underscores.
     host = parts[0] if parts[0].endswith(_DOMAIN) else ".".join(parts) + _DOMAIN
@@ -82,13 +83,21 @@ def _proxy(extra: dict[str, str]) -> str | None:
 
 def _host_and_port(field: str, value: str, scheme: str, default_port: str | None) -> str:
     address = re.fullmatch(rf"(?:{scheme})?({_NAME.pattern})(?::(?P<port>\w+))?/?", value.strip().lower())
-    if not address:
+    if not address or _is_bad_ip_address(address[1]):
         shown = value.rpartition("@")[2]  # Never a password that was typed into the address.
         raise ValueError(f"Its {field}, {shown!r}, must be only a host name, with a port if it needs one.")
     port = address["port"] or (default_port or "").strip()
     if port and not (re.fullmatch(r"[0-9]{1,5}", port) and 0 < int(port) < 65_536):
         raise ValueError(f"The port of its {field} must be a number from 1 to 65535; got {port!r}.")
     return f"{address[1]}:{port}" if port else address[1]
+
+
+def _is_bad_ip_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return host.replace(".", "").isdigit()
+    return False
 
 
 def _name(field: str, value: str) -> str:
@@ -98,6 +107,6 @@ def _name(field: str, value: str) -> str:
 
 
 def _printable(field: str, value: str) -> str:
-    if not value.strip().isprintable():
-        raise ValueError(f"Its {field}, {value!r}, has a control character inside it.")
+    if not (value.isascii() and value.strip().isprintable()):
+        raise ValueError(f"Its {field}, {value!r}, must be printable ASCII to be sent in a header.")
     return value.strip()

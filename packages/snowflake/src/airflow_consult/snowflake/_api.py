@@ -57,7 +57,7 @@ class Api:
         :param starts_run: Whether this is the request that sets the agent to work.
         :param tolerate: Failure statuses that are no failure here.
         """
-        headers = {**self._credentials(call), "Accept": accept.encode()}
+        headers = {**self._credentials(call), "Accept": accept}
         request = self._client.build_request(method, self._account.url + path, json=body, headers=headers)
         with contextlib.ExitStack() as stack:
             with call.sending() if starts_run else contextlib.nullcontext():
@@ -69,8 +69,10 @@ class Api:
             yield response
 
     def fetch(self, call: CortexCall, method: str, path: str, body: Any = None) -> Any:
-        """Send one request and return its JSON."""
-        with self.open(call, method, path, body) as response:
+        """Send one request and return its JSON, or ``None`` if there is nothing at ``path``."""
+        with self.open(call, method, path, body, tolerate=(404,)) as response:
+            if response.status_code == 404:
+                return None
             return parse_json(read_body(response.iter_bytes(), max_bytes=call.options.max_response_bytes))
 
     def end(self, call: CortexCall, method: str, path: str) -> None:
@@ -79,7 +81,7 @@ class Api:
             for _ in response.iter_raw():  # A connection can be used again only if it was read to the end.
                 pass
 
-    def _credentials(self, call: CortexCall) -> dict[str, bytes]:
+    def _credentials(self, call: CortexCall) -> dict[str, str]:
         # Apache's hook has a lock of its own, but a wait for that one would outlast the deadline.
         with call.scope.holding(self._signing):
             try:

@@ -14,6 +14,7 @@ from airflow_consult.contract.adapter.replies import (
     Answer,
     cut_short,
     dig,
+    ended_on_tool,
     objects,
     read_value,
     reported,
@@ -57,7 +58,7 @@ def answer_in(reply: Object, agent: ManagedAgentRef, max_table_rows: int) -> Ans
     if failure := run_failure(reply):
         raise failure
     content = objects(reply.get("content"))
-    _check_nothing_is_asked(content)
+    _check_finished(content)
     parts = (_shown(item, content, max_table_rows).strip("\n") for item in content)
     found = read_value("\n\n".join(part for part in parts if part.strip()))
     # First, because a long answer is cut from its end on the way to a model.
@@ -70,7 +71,7 @@ def _status(reply: Object) -> str:
     return string(reply.get("status")).lower()
 
 
-def _check_nothing_is_asked(content: list[Object]) -> None:
+def _check_finished(content: list[Object]) -> None:
     answered = {string(dig(item, "tool_result", "tool_use_id")) for item in content if "tool_result" in item}
     for use in objects([item.get("tool_use") for item in content]):
         if string(use.get("tool_use_id")) in answered:
@@ -82,6 +83,8 @@ def _check_nothing_is_asked(content: list[Object]) -> None:
                 f"The agent stopped for its caller to run the tool {string(use.get('name'))!r}.",
                 remedy="Give the agent only tools that Snowflake runs.",
             )
+        if use is content[-1].get("tool_use"):
+            raise ended_on_tool()
     questions = [string(item.get("text")).strip() for item in content if _is_true(item.get("is_elicitation"))]
     if questions:
         raise ManagedAgentRejected(
@@ -104,10 +107,15 @@ def _result_set(table: Object, content: list[Object]) -> Any:
     own = table.get("result_set")
     if isinstance(dig(own, "data"), list):
         return own
-    key = "query_id" if table.get("query_id") else "tool_use_id"
-    for result in objects([item.get("tool_result") for item in content]):
-        for output in objects([part.get("json") for part in objects(result.get("content"))]):
-            if table.get(key) and table[key] in (output.get(key), result.get(key)) and "result_set" in output:
+    outputs = [
+        {**result, **output}
+        for result in objects([item.get("tool_result") for item in content])
+        for output in objects([part.get("json") for part in objects(result.get("content"))])
+        if "result_set" in output
+    ]
+    for key in ("query_id", "tool_use_id"):
+        for output in outputs:
+            if table.get(key) and table[key] == output.get(key):
                 return output["result_set"]
     return own
 

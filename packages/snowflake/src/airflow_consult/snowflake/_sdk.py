@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 try:
     from airflow.sdk import BaseHook
 except ImportError:  # Before Airflow 3.1.
-    from airflow.hooks.base import BaseHook  # type: ignore[no-redef]
+    from airflow.hooks.base import BaseHook  # type: ignore[attr-defined,no-redef]
 
 if TYPE_CHECKING:
     import httpx2

@@ -59,7 +59,9 @@ class Threads:
         created = self._api.fetch(call, "POST", _PATH, {"origin_application": "airflow-consult"})
         thread = whole_number(created.get("thread_id") if isinstance(created, dict) else created)
         if thread is None:
-            raise _unreadable("a new thread")
+            raise ManagedAgentInvocationError(
+                "Snowflake opened no thread.", remedy="Check the connection's account and host."
+            )
         return thread
 
     def delete(self, call: CortexCall, thread: int) -> None:
@@ -88,12 +90,18 @@ class Threads:
         while True:
             listed = self._api.fetch(call, "GET", f"{_PATH}/{thread}?page_size={size}{cursor}")
             if not isinstance(listed, dict):
-                raise _unreadable(f"thread {thread}")
+                raise ManagedAgentInvocationError(
+                    f"Snowflake has no thread {thread} for this user.",
+                    remedy="Use the connection that began the conversation, or begin another.",
+                )
             page = objects(listed.get("messages"))
             for stored in page:
                 message_id = whole_number(stored.get("message_id"))
                 if message_id is None or message_id in seen:  # A page that repeats would do so for ever.
-                    raise _unreadable(f"thread {thread}")
+                    raise ManagedAgentInvocationError(
+                        f"The list of thread {thread}'s messages is malformed.",
+                        remedy="Check the connection's host.",
+                    )
                 seen.add(message_id)
                 if stored.get("message_type") != "compaction":
                     parent_id = whole_number(stored.get("parent_id"))
@@ -101,9 +109,3 @@ class Threads:
             if len(page) < size:
                 return
             size, cursor = _LATER_PAGES, f"&last_message_id={message_id}"
-
-
-def _unreadable(what: str) -> ManagedAgentInvocationError:
-    return ManagedAgentInvocationError(
-        f"The description of {what} is not in Snowflake's form.", remedy="Check the connection's host."
-    )
