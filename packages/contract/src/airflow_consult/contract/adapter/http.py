@@ -3,8 +3,10 @@
 It needs the contract's ``http`` extra. Import it at the first call, not when a Dag is parsed.
 """
 
+import os
 import socket
 import ssl
+import threading
 import urllib.request
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -23,6 +25,7 @@ __all__ = ["error_body", "judge", "new_client"]
 
 _LONGEST_ERROR_BODY = 64_000
 _REFUSED_AT_THE_DOOR = {401, 403, 404, 429}
+_loading_authorities = threading.Lock()
 _REMEDIES = {
     401: "Check the connection's credentials.",
     403: "Check what the connection's identity is allowed to do.",
@@ -157,6 +160,12 @@ class _Body(httpx2.SyncByteStream):
         self._on_close()
 
 
-@cache
 def _default_tls() -> ssl.SSLContext:
+    with _loading_authorities:  # Loading them is slow, and many first calls may start together.
+        return _tls_trusting(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@cache
+def _tls_trusting(*authorities: str | None) -> ssl.SSLContext:
+    # httpx2 reads the same variables; here they only keep a context from outliving them.
     return httpx2.create_ssl_context()
