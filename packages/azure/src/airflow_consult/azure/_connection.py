@@ -86,9 +86,8 @@ class Access:
         if self.principal is None:
             return DefaultAzureCredential(**self.identity)
         # Discovery asks the public cloud to vouch for any other authority, which a private one cannot reach.
-        return ClientSecretCredential(
-            *self.principal, disable_instance_discovery=True, **self.identity, **principal_settings
-        )
+        settings = {"disable_instance_discovery": True, **self.identity, **principal_settings}
+        return ClientSecretCredential(*self.principal, **settings)
 
 
 def _authority(name: str, extras: dict[str, str]) -> dict[str, str]:

@@ -7,15 +7,13 @@ import httpx2
 
 from airflow_consult.contract import (
     ManagedAgentError,
-    ManagedAgentInvocationError,
     ManagedAgentRejected,
     ManagedAgentTransientError,
 )
 from airflow_consult.contract.adapter import Exchange
 from airflow_consult.contract.adapter.http import error_body, judge
-from airflow_consult.contract.adapter.replies import parse_json
+from airflow_consult.contract.adapter.replies import dig, parse_json, reported, string
 
-SEE_LOGS = "Look for the cause in the agent's own logs."
 REPHRASE = "Rephrase the request."
 
 _REJECTIONS = {
@@ -23,7 +21,6 @@ _REJECTIONS = {
     "invalid_prompt": REPHRASE,
     "content_size_exceeded": "Shorten the request.",
 }
-_PASSING = ("server_error", "rate_limit_exceeded")
 
 
 def judge_status(response: httpx2.Response, call: Exchange[Any]) -> None:
@@ -42,20 +39,15 @@ def judge_status(response: httpx2.Response, call: Exchange[Any]) -> None:
         parsed = parse_json(body)
     match parsed:
         case {"error": {"code": str(code)} as error} if code in _REJECTIONS:
-            raise reported(error)
+            raise failure_of(error)
     judge(response, call, body=body)
 
 
-def reported(error: Any) -> ManagedAgentError:
+def failure_of(error: Any) -> ManagedAgentError:
     """Return the error that Foundry's ``{"code": ..., "message": ...}`` stands for."""
-    fields = error if isinstance(error, dict) else {"message": error}
-    code, message = str(fields.get("code") or "no code"), fields.get("message")
-    detail = f"({code}): {str(message).strip().removesuffix('.')}." if message else f"({code})."
+    code, message = string(dig(error, "code")), string(dig(error, "message") or error)
     if code in _REJECTIONS:
-        return ManagedAgentRejected(f"The request was declined {detail}", remedy=_REJECTIONS[code])
-    if code in _PASSING:
-        return ManagedAgentTransientError(
-            f"The agent failed {detail}",
-            remedy="Try again; if it keeps happening, look in the agent's own logs.",
+        return ManagedAgentRejected(
+            f"Foundry declined the request ({code}). {message}", remedy=_REJECTIONS[code]
         )
-    return ManagedAgentInvocationError(f"The agent failed {detail}", remedy=SEE_LOGS)
+    return reported(message, code)

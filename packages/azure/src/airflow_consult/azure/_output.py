@@ -1,15 +1,17 @@
 """Finding the final answer in a response of the Responses protocol."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
-from airflow_consult.azure._failures import REPHRASE, SEE_LOGS, reported
+from airflow_consult.azure._failures import REPHRASE, failure_of
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentRejected, ManagedAgentUsage
 from airflow_consult.contract.adapter.replies import Answer, dig, objects, read_value
 
 Item = dict[str, Any]
 
-_TOOL_SUFFIXES = ("_call", "_call_output")
+_SEE_LOGS = "Look for the cause in the agent's own logs."
+_TOOL_SUFFIXES = ("_call", "_output")
 
 
 def is_running(response: Any) -> bool:
@@ -20,10 +22,9 @@ def read_response(response: Any) -> Answer:
     """Return the answer of a response that is over, or raise the error that it amounts to."""
     match response:
         case {"error": error} if error:
-            raise reported(error)
+            raise failure_of(error)
         case {"status": "completed", "output": list(output)}:
-            text = _final_text(objects(output))
-            return replace(read_value(text), raw=response, usage=_usage(response))
+            return replace(_answer(objects(output)), raw=response, usage=_usage(response))
         case {"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}:
             raise ManagedAgentRejected(
                 "A content filter stopped the answer (content_filter).", remedy=REPHRASE
@@ -34,16 +35,24 @@ def read_response(response: Any) -> Answer:
                 remedy="Ask for less, or raise that limit in the agent.",
             )
         case {"status": str(status)} if status != "completed":
-            raise ManagedAgentInvocationError(f"The response is {status}, not completed.", remedy=SEE_LOGS)
+            raise ManagedAgentInvocationError(f"The response is {status}, not completed.", remedy=_SEE_LOGS)
     raise ManagedAgentInvocationError(
         "The reply is not a response of the Responses protocol.",
         remedy="Check the project endpoint, and the protocol that the agent speaks.",
     )
 
 
-def _final_text(items: list[Item]) -> str:
+def _answer(items: list[Item]) -> Answer:
     _check_nothing_is_pending(items)
     closing = _after_the_last_tool(items)
+    text = _final_text(items, closing)
+    match [item.get("output") for item in closing if item.get("type") == "structured_outputs"]:
+        case [*_, data] if data is not None:
+            return Answer(text or json.dumps(data, ensure_ascii=False), structured=data)
+    return read_value(text)
+
+
+def _final_text(items: list[Item], closing: list[Item]) -> str:
     if not (messages := [item for item in _messages(items) if item.get("phase") == "final_answer"]):
         messages = [item for item in _messages(closing) if item.get("phase") != "commentary"]
     return "\n\n".join(text for text in map(_text, messages) if text.strip())
@@ -88,7 +97,7 @@ def _messages(items: list[Item]) -> list[Item]:
 
 def _text(message: Item) -> str:
     if message.get("status") == "incomplete":
-        raise ManagedAgentInvocationError("The agent's last message is incomplete.", remedy=SEE_LOGS)
+        raise ManagedAgentInvocationError("The agent's last message is incomplete.", remedy=_SEE_LOGS)
     pieces = []
     for part in objects(message.get("content")):
         match part:

@@ -7,7 +7,7 @@ from airflow_consult.azure._connection import DEFAULT_CONN_ID, Access, project_e
 try:
     from airflow.sdk import BaseHook
 except ImportError:  # Before Airflow 3.1.
-    from airflow.hooks.base import BaseHook  # type: ignore[no-redef]
+    from airflow.hooks.base import BaseHook  # type: ignore[attr-defined, no-redef]
 
 if TYPE_CHECKING:
     from azure.ai.projects import AIProjectClient
@@ -38,7 +38,7 @@ class FoundrySdkHook(BaseHook):
         return AIProjectClient(access.endpoint, access.credential(), allow_preview=True)
 
     def _access(self) -> Access:
-        from airflow.exceptions import AirflowNotFoundException
+        from airflow.exceptions import AirflowNotFoundException  # type: ignore[attr-defined]
 
         if self.azure_conn_id is None:
             return Access(project_endpoint(self.endpoint))

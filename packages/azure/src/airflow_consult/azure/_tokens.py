@@ -8,7 +8,7 @@ from airflow_consult.azure._connection import Access
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentTransientError
 from airflow_consult.contract.adapter import Scope
 from azure.core.credentials import AccessToken
-from azure.core.exceptions import ClientAuthenticationError, ServiceRequestError, ServiceResponseError
+from azure.core.exceptions import AzureError, ClientAuthenticationError, ServiceResponseError
 
 _AUDIENCE = "https://ai.azure.com/.default"
 _RENEW_BEFORE_SECONDS = 120
@@ -39,9 +39,10 @@ class Tokens:
             return self._credential.get_token(_AUDIENCE)
         except ClientAuthenticationError as error:
             # The SDK gives this one class to a wrong secret and to an outage alike.
-            if isinstance(error.__cause__, ServiceRequestError | ServiceResponseError):
+            cause = error.__cause__
+            if isinstance(cause, AzureError) and not isinstance(cause, ClientAuthenticationError):
                 raise ManagedAgentTransientError(
-                    f"Microsoft Entra ID is out of reach: {error.__cause__}", remedy="Try again later."
+                    f"Microsoft Entra ID is out of reach: {cause}", remedy="Try again later."
                 ) from error
             raise ManagedAgentInvocationError(
                 f"Microsoft Entra ID gave no token. {error.message}",
