@@ -1,1 +1,19 @@
 """An Airflow operator that consults any cloud-hosted agent."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow_consult.operators._operator import ManagedAgentOperator
+    from airflow_consult.operators._trigger import ManagedAgentTrigger
+
+__all__ = ["ManagedAgentOperator", "ManagedAgentTrigger"]
+
+_MODULES = {"ManagedAgentOperator": "_operator", "ManagedAgentTrigger": "_trigger"}
+
+
+def __getattr__(name: str) -> Any:
+    # Airflow imports this package to list its providers, too early to import an operator.
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,195 @@
+"""One consultation as a task of its own."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, cast
+
+from airflow_consult.contract import (
+    BoundManagedAgent,
+    ManagedAgentClient,
+    ManagedAgentRequest,
+    ManagedAgentResponse,
+)
+from airflow_consult.contract.consumer import (
+    DEFAULT_TIMEOUT,
+    check_client,
+    check_seconds,
+    check_text,
+    ref_of,
+    rendered,
+    start_call,
+)
+from airflow_consult.operators import _results
+from airflow_consult.operators._airflow import BaseOperator, conf
+from airflow_consult.operators._background import BackgroundConsultation, abandon
+from airflow_consult.operators._steps import Steps
+from airflow_consult.operators._task_state import TaskState
+from airflow_consult.operators._ticket import Ticket, obstacle_to_deferring
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context, XComArg
+
+# The trigger keeps the deadline. Airflow's own timer is for when no triggerer is running.
+_TRIGGERER_GRACE = timedelta(minutes=5)
+
+
+class ManagedAgentOperator(BaseOperator):
+    """Consult an agent and return its answer. The details go to the XCom ``consultation``.
+
+    :param agent: Any client: ``hook.agent(...)``, or a group. Its connection and agent ids are templates.
+    :param prompt: The question (templated).
+    :param session_id: The conversation to continue (templated). A template that gives nothing starts one.
+    :param output_type: A type that pydantic validates the answer against. The task then returns the value
+        as plain JSON data.
+    :param timeout: A wall-clock deadline in seconds for each try; in a group, for each member. ``None``
+        means the platform's own limit.
+    :param deferrable: Free the worker while the agent works. ``True`` is refused for an agent without
+        background runs. ``None`` follows ``[operators] default_deferrable`` for agents that have them.
+    :param poll_interval: Seconds between a deferred task's polls.
+    """
+
+    template_fields: Sequence[str] = ("prompt", "session_id")
+    ui_color = "#e6defa"
+
+    def __init__(
+        self,
+        *,
+        agent: ManagedAgentClient,
+        prompt: "str | XComArg",
+        session_id: "str | XComArg | None" = None,
+        output_type: Any = None,
+        timeout: float | None = None,
+        deferrable: bool | None = None,
+        poll_interval: float = 5.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        _check(
+            agent=agent,
+            prompt=prompt,
+            output_type=output_type,
+            timeout=timeout,
+            deferrable=deferrable,
+            poll_interval=poll_interval,
+        )
+        self.agent = agent
+        self.prompt = prompt
+        self.session_id = session_id
+        self.output_type = output_type
+        self.timeout = timeout
+        self.deferrable = deferrable
+        self.poll_interval = poll_interval
+        self._continues_session = session_id is not None
+        self._steps: Steps | None = None
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> Any:  # type: ignore[override]
+        """Begin a mapped task, refusing at once what Airflow would let through until it runs."""
+        _check(**kwargs)
+        return super().partial(**kwargs)
+
+    def execute(self, context: "Context") -> Any:
+        """Consult the agent, or submit to it and defer."""
+        steps = self._steps = Steps()
+        # As a template field, a third party's client would be stored with whatever its repr shows.
+        agent = rendered(self.agent, lambda template: self.render_template(template, context))
+        request = ManagedAgentRequest(prompt=self._prompt(), session_id=self._session(), timeout=self.timeout)
+        self.log.info("Consulting %s", ref_of(agent))
+        if not self._defers(agent):
+            return self._returned(steps.wait_for(lambda: start_call(agent, request)), agent, context)
+        agent = cast(BoundManagedAgent, agent)
+        started = BackgroundConsultation(agent, TaskState(context), steps).start(request, self._limit(agent))
+        if isinstance(started, ManagedAgentResponse):
+            return self._returned(started, agent, context)
+        from airflow_consult.operators._trigger import ManagedAgentTrigger  # Not while a Dag is parsed.
+
+        self.defer(
+            trigger=ManagedAgentTrigger(ticket=started.dump(), poll_interval=self.poll_interval),
+            method_name="execute_complete",
+            kwargs={"ticket": started.dump()},
+            timeout=timedelta(seconds=started.seconds_left) + _TRIGGERER_GRACE,
+        )
+
+    def execute_complete(
+        self, context: "Context", ticket: Mapping[str, Any], event: Mapping[str, Any]
+    ) -> Any:
+        """Collect the answer once the trigger has fired."""
+        steps = self._steps = Steps()
+        issued = Ticket.load(ticket)
+        agent = issued.build_agent(self.agent)
+        response = BackgroundConsultation(agent, TaskState(context), steps).collect(issued, event)
+        return self._returned(response, agent, context)
+
+    def resume_execution(
+        self, next_method: str, next_kwargs: dict[str, Any] | None, context: "Context"
+    ) -> Any:
+        """Resume, first cancelling a run whose trigger Airflow gave up on, unless a retry will take it up."""
+        state = TaskState(context)
+        if next_method == "__fail__" and not state.reaches_a_retry and (remembered := state.recall()):
+            abandon(remembered[0], self.agent, state)
+        return super().resume_execution(next_method, next_kwargs, context)
+
+    def on_kill(self) -> None:
+        """Abort the call, which releases or cancels the remote work."""
+        if self._steps:
+            self._steps.kill()
+
+    def _prompt(self) -> Any:
+        # Another task's result, or a template rendered as a native object, need not be text.
+        if isinstance(self.prompt, dict | list | int | float):
+            return json.dumps(self.prompt, ensure_ascii=False, default=str)
+        return self.prompt
+
+    def _session(self) -> str | None:
+        if not self._continues_session:
+            return None
+        session_id = str(self.session_id).strip()
+        if session_id == "None":
+            raise ValueError(
+                "session_id gave None, so there is no conversation to continue. "
+                "Bind the earlier task's agent with keep_session=True."
+            )
+        return session_id or None
+
+    def _defers(self, agent: ManagedAgentClient) -> bool:
+        if self.deferrable is not None:
+            _check(agent=agent, deferrable=self.deferrable)
+            return self.deferrable
+        if not conf.getboolean("operators", "default_deferrable", fallback=False):
+            return False
+        if obstacle := obstacle_to_deferring(agent):
+            self.log.info("Waiting on the worker, because %s.", obstacle)
+        return obstacle is None
+
+    def _limit(self, agent: BoundManagedAgent) -> float:
+        """Return the seconds that a deferred try gets. Airflow 3 does not time a task while it is deferred."""
+        seconds = self.timeout or getattr(agent.hook, "default_timeout", DEFAULT_TIMEOUT)
+        return min(seconds, self.execution_timeout.total_seconds()) if self.execution_timeout else seconds
+
+    def _returned(self, response: ManagedAgentResponse, agent: ManagedAgentClient, context: "Context") -> Any:
+        answered_by = response.answered_by or ref_of(agent)
+        self.log.info("%s answered (trace %s)", answered_by, response.trace_ref)
+        if self.do_xcom_push:
+            context["ti"].xcom_push(key=_results.DETAILS_KEY, value=_results.details(response, answered_by))
+        return _results.answer(response, answered_by, self.output_type)
+
+
+def _check(**given: Any) -> None:
+    """Refuse the mistakes that show in whichever of the operator's arguments are given."""
+    if isinstance(given.get("prompt"), str):
+        check_text("prompt", given["prompt"])
+    if given.get("output_type") is not None:
+        _results.validator(given["output_type"])
+    check_seconds("timeout", given.get("timeout"))
+    if "poll_interval" in given and given["poll_interval"] is None:
+        raise TypeError("poll_interval must be a number of seconds; got None.")
+    check_seconds("poll_interval", given.get("poll_interval"))
+    if not isinstance(deferrable := given.get("deferrable"), bool | None):
+        raise TypeError(f"deferrable must be True, False or None; got {deferrable!r}.")
+    if "agent" in given:
+        check_client(given["agent"])
+        if deferrable and (obstacle := obstacle_to_deferring(given["agent"])):
+            raise ValueError(
+                f"deferrable=True cannot be honoured, because {obstacle}. Leave it out to wait on the worker."
+            )

@@ -1,0 +1,115 @@
+"""What a task stores in XCom: the answer, and the details of the consultation."""
+
+import json
+import re
+from typing import TYPE_CHECKING, Any
+
+from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentRef, ManagedAgentResponse
+from airflow_consult.operators._airflow import redact
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter, ValidationError
+
+DETAILS_KEY = "consultation"
+_DETAILS_FORMAT = 1
+_FAULTS_SHOWN = 5
+_CHARACTERS_SHOWN = 200
+_CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+def masked(value: Any) -> Any:
+    """Return a JSON value with every secret that Airflow knows hidden in its strings.
+
+    Airflow's own walk would also blank a field for its name, such as ``input_tokens``.
+    """
+    if isinstance(value, dict):
+        return {masked(key): masked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [masked(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def details(response: ManagedAgentResponse, answered_by: ManagedAgentRef) -> Any:
+    """Return the second XCom. Other tasks read it, so its fields are spelled out and only ever added to."""
+    usage = response.usage
+    return masked(
+        {
+            "format": _DETAILS_FORMAT,
+            "answered_by": _agent(answered_by),
+            "failures": [
+                {"agent": _agent(failure.ref), "bucket": failure.bucket, "error": failure.error}
+                for failure in response.failures
+            ],
+            "usage": usage and {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens},
+            "trace_ref": response.trace_ref,
+            "session_id": response.session_id,
+        }
+    )
+
+
+def _agent(ref: ManagedAgentRef) -> dict[str, str | None]:
+    return {"platform": ref.platform, "name": ref.name, "version": ref.version}
+
+
+def validator(output_type: Any) -> "TypeAdapter[Any]":
+    """Return pydantic's validator for ``output_type``, or raise ``TypeError``."""
+    from pydantic import PydanticUserError, TypeAdapter
+
+    refusal = TypeError(
+        f"output_type must be a type that pydantic can validate, such as a BaseModel; got {output_type!r}."
+    )
+    # Pydantic would take these for a forward reference and a schema of its own.
+    if isinstance(output_type, str | dict):
+        raise refusal
+    try:
+        return TypeAdapter(output_type)
+    except PydanticUserError as error:
+        raise refusal from error
+
+
+def answer(response: ManagedAgentResponse, answered_by: ManagedAgentRef, output_type: Any) -> Any:
+    """Return the answer's text or, with an ``output_type``, its validated value as plain JSON data."""
+    if output_type is None:
+        return masked(response.text)
+    from pydantic import ValidationError
+
+    adapter = validator(output_type)
+    try:
+        value = _validated(adapter, response)
+    except ValidationError as error:
+        raise ManagedAgentInvocationError(_mismatch(error, response, answered_by)) from None
+    return masked(json.loads(adapter.dump_json(value, by_alias=True)))
+
+
+def _validated(adapter: "TypeAdapter[Any]", response: ManagedAgentResponse) -> Any:
+    from pydantic import ValidationError
+    from pydantic_core import to_json
+
+    text = response.text.strip()
+    fenced = _CODE_FENCE.fullmatch(text)
+    data = (fenced[1] if fenced else text) if response.structured is None else to_json(response.structured)
+    try:
+        return adapter.validate_json(data)
+    except ValidationError as error:
+        try:
+            # A bare word is a fair answer for a Literal, an enum or a date.
+            return adapter.validate_json(to_json(text))
+        except ValidationError as as_word:
+            raise (as_word if _is_not_json(error) else error) from None
+
+
+def _is_not_json(error: "ValidationError") -> bool:
+    return error.errors()[0]["type"] == "json_invalid"
+
+
+def _mismatch(error: "ValidationError", response: ManagedAgentResponse, answered_by: ManagedAgentRef) -> str:
+    faults = "; ".join(
+        f"{'.'.join(map(str, fault['loc'])) or 'the answer'}: {fault['msg']}"
+        for fault in error.errors()[:_FAULTS_SHOWN]
+    )
+    beginning = masked(response.text)[:_CHARACTERS_SHOWN]
+    return (
+        f"The answer of {answered_by} does not fit output_type={error.title} ({masked(faults)}). "
+        f"It begins {beginning!r}. Describe the shape in the prompt and ask for nothing else, "
+        "or change output_type."
+    )

@@ -1,0 +1,78 @@
+"""What older triggerers lack: safe look-ups from threads, and word of why a trigger was cancelled."""
+
+import asyncio
+import functools
+import sys
+from contextvars import ContextVar
+from typing import Any
+
+from airflow_consult.operators._airflow import RELEASE
+
+_STATE_LOOKUP_SECONDS = 60.0  # Hundreds of tasks may be cleared at once, and their requests take turns.
+
+# A call's threads inherit it, and other people's triggers never see it.
+_our_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("airflow_consult_loop", default=None)
+
+
+def route_lookups_through_loop() -> None:
+    """Make connection look-ups safe on the threads that the running trigger starts.
+
+    From 3.0 to 3.3 a look-up on any thread but asgiref's can read the triggerer's channel from a second
+    event loop, which breaks it for every trigger. Airflow 2 asks the database, and 3.4 does as we do here.
+    """
+    channel = getattr(sys.modules.get("airflow.jobs.triggerer_job_runner"), "TriggerCommsDecoder", None)
+    if channel is not None and RELEASE < (3, 4):
+        _our_loop.set(asyncio.get_running_loop())
+        _reroute(channel)
+
+
+@functools.cache
+def _reroute(channel: Any) -> None:
+    send = channel.send
+
+    @functools.wraps(send)
+    def routed_send(self: Any, message: Any) -> Any:
+        loop = _our_loop.get()
+        if loop is None or _is_on_a_loop():
+            return send(self, message)
+        return asyncio.run_coroutine_threadsafe(self.asend(message), loop).result()
+
+    channel.send = routed_send
+
+
+def _is_on_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+async def task_state(trigger: Any) -> str | None:
+    """Return the state that the trigger's task is in now. Raise if Airflow does not say in time."""
+    lookup = asyncio.to_thread(_state_in_database, trigger) if RELEASE < (3, 0) else _state_from_api(trigger)
+    # Dropping a request halfway would leave its reply on the channel for somebody else.
+    return await asyncio.wait_for(asyncio.shield(lookup), _STATE_LOOKUP_SECONDS)
+
+
+def _state_in_database(trigger: Any) -> str | None:
+    from airflow.models.taskinstance import TaskInstance
+    from airflow.utils.session import create_session
+
+    ti = trigger.task_instance
+    key = {"dag_id": ti.dag_id, "task_id": ti.task_id, "run_id": ti.run_id, "map_index": ti.map_index}
+    with create_session() as session:
+        state: str | None = session.query(TaskInstance.state).filter_by(**key).scalar()
+    return state
+
+
+async def _state_from_api(trigger: Any) -> str | None:
+    from airflow.sdk.execution_time import task_runner
+    from airflow.sdk.execution_time.comms import GetTaskStates
+
+    ti = trigger.task_instance
+    question = GetTaskStates(
+        dag_id=ti.dag_id, task_ids=[ti.task_id], run_ids=[ti.run_id], map_index=ti.map_index
+    )
+    reply: Any = await task_runner.SUPERVISOR_COMMS.asend(question)
+    return next(iter(reply.task_states.get(ti.run_id, {}).values()), None)
