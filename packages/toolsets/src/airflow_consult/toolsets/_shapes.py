@@ -1,0 +1,212 @@
+"""Says what a person would want to see of each kind of value that hooks return.
+
+Libraries are recognised by their classes' names or methods, so that none has to be imported.
+"""
+
+import dataclasses
+import datetime
+import decimal
+import enum
+import ipaddress
+import os
+import uuid
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sized
+from email.message import Message
+from typing import Any
+
+from pydantic import AnyUrl, BaseModel, SecretStr
+from pydantic_core import to_jsonable_python
+
+Wait = Callable[[Awaitable[Any]], Any]
+
+_CHUNK_BYTES = 1 << 16
+_CHUNK_ROWS = 1024
+_WRITTEN_AS_TEXT = (
+    decimal.Decimal,
+    uuid.UUID,
+    ipaddress.IPv4Address,
+    ipaddress.IPv6Address,
+    AnyUrl,
+    SecretStr,
+)
+_EXPORT_METHODS = ("to_api_repr", "to_dict", "as_dict", "_asdict")
+
+
+@dataclasses.dataclass
+class Items:
+    """A list whose items are made only as they are read."""
+
+    items: Iterable[Any]
+    total: int | None
+
+
+@dataclasses.dataclass
+class Content:
+    """Bytes that are fetched only as they are read."""
+
+    chunks: Iterable[bytes | memoryview]
+    total: int | None = None
+    charset: str = "utf-8"
+    is_json: bool = False
+
+
+def simplified(value: Any, wait: Wait) -> Any:
+    """Return ``value`` one step closer to JSON, or raise ``TypeError`` if it has no useful form."""
+    kind = type(value)
+    if kind.__name__.endswith(("Credentials", "Connection", "ConnectionWrapper")):
+        raise TypeError(f"The result holds a {_name_of(kind)}, which is never shown to a model.")
+    if isinstance(value, enum.Enum):
+        return value.value if isinstance(value.value, str) else value.name
+    if kind.__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return to_jsonable_python(value)
+    if isinstance(value, (*_WRITTEN_AS_TEXT, os.PathLike)):
+        return str(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        view = memoryview(value).cast("B")
+        return Content((view[at : at + _CHUNK_BYTES] for at in range(0, len(view), _CHUNK_BYTES)), len(view))
+    if isinstance(value, str):
+        return "".join([value, ""])
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    if isinstance(value, Awaitable):
+        return wait(value)
+    for base in kind.__mro__:
+        if convert := _LIBRARY_TYPES.get((base.__module__.partition(".")[0], base.__name__)):
+            return convert(value, wait)
+    return _as_collection(value, wait)
+
+
+def _as_collection(value: Any, wait: Wait) -> Any:
+    kind = type(value)
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if dataclasses.is_dataclass(kind):  # A field that is kept out of the repr is often a credential.
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind) if field.repr}
+    for method in _EXPORT_METHODS:
+        if hasattr(kind, method):
+            return getattr(value, method)()
+    if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):
+        return dict(value)
+    if (
+        hasattr(kind, "read")
+        or hasattr(kind, "readline")
+        or (hasattr(kind, "__enter__") and hasattr(value, "read"))
+    ):
+        return Content(_read_and_close(value, wait))
+    total = len(value) if isinstance(value, Sized) else None
+    if isinstance(value, Iterable):
+        return Items(value, total)
+    if isinstance(value, AsyncIterable):
+        return Items(_drain(value, wait), total)
+    raise TypeError(
+        f"The result holds a {_name_of(kind)}, which has no useful form as JSON. "
+        "Allow a method that returns data, adding one in a subclass of the hook if need be."
+    )
+
+
+def _name_of(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def _read_and_close(file: Any, wait: Wait) -> Iterator[bytes]:
+    def settled(result: Any) -> Any:
+        return wait(result) if isinstance(result, Awaitable) else result
+
+    try:
+        while chunk := settled(file.read(_CHUNK_BYTES)):
+            yield chunk.encode() if isinstance(chunk, str) else chunk
+    finally:
+        if hasattr(file, "close"):
+            settled(file.close())
+
+
+def _drain(items: AsyncIterable[Any], wait: Wait) -> Iterator[Any]:
+    iterator, end = aiter(items), object()
+    try:
+        while (item := wait(anext(iterator, end))) is not end:
+            yield item
+    finally:
+        if hasattr(iterator, "aclose"):
+            wait(iterator.aclose())
+
+
+def _response(status: int, headers: Mapping[str, str], chunks: Iterable[bytes]) -> dict[str, Any]:
+    """Leave the headers out, as they carry cookies and tokens."""
+    media = Message()
+    media["Content-Type"] = headers.get("Content-Type", "")
+    length = "" if "Content-Encoding" in headers else headers.get("Content-Length", "")
+    body = Content(
+        chunks,
+        total=int(length) if length.isdecimal() else None,
+        charset=media.get_content_charset("utf-8"),
+        is_json=media.get_content_subtype().endswith("json"),
+    )
+    location = {"location": headers["Location"]} if "Location" in headers else {}
+    return {"status": status, **location, "body": body}
+
+
+def _requests_response(response: Any, _: Wait) -> dict[str, Any]:
+    def chunks() -> Iterator[bytes]:
+        with response:
+            yield from response.iter_content(_CHUNK_BYTES) if response.raw else [response.content or b""]
+
+    return _response(response.status_code, response.headers, chunks())
+
+
+def _httpx_response(response: Any, _: Wait) -> dict[str, Any]:
+    return _response(response.status_code, response.headers, response.iter_bytes(_CHUNK_BYTES))
+
+
+def _aiohttp_response(response: Any, wait: Wait) -> dict[str, Any]:
+    return _response(response.status, response.headers, [wait(response.read())])
+
+
+def _table(columns: Iterable[Any], total: int, rows: Callable[[slice], Iterable[Any]]) -> dict[str, Any]:
+    chunks = (rows(slice(start, start + _CHUNK_ROWS)) for start in range(0, total, _CHUNK_ROWS))
+    return {"columns": list(columns), "rows": Items((row for chunk in chunks for row in chunk), total)}
+
+
+def _pandas_frame(frame: Any, _: Wait) -> dict[str, Any]:
+    index = frame.index
+    has_labels = index.name is not None or index.dtype.kind != "i"
+    columns = [*([index.name or "index"] if has_labels else []), *frame.columns]
+    return _table(columns, len(frame), lambda part: frame.iloc[part].itertuples(index=has_labels, name=None))
+
+
+def _arrow_table(table: Any, _: Wait) -> dict[str, Any]:
+    def rows(part: slice) -> Iterable[Any]:
+        return zip(*(column.to_pylist() for column in table[part].columns), strict=True)
+
+    return _table(table.column_names, len(table), rows)
+
+
+def _numpy_scalar(scalar: Any, _: Wait) -> Any:
+    # As items, times in nanoseconds would be bare integers, and long doubles would stay as they are.
+    return {"M": str, "m": str, "f": float}.get(scalar.dtype.kind, type(scalar).item)(scalar)
+
+
+def _protobuf_message(message: Any, _: Wait) -> Any:
+    from google.protobuf.json_format import MessageToDict
+
+    return MessageToDict(message, preserving_proto_field_name=True)
+
+
+_LIBRARY_TYPES: dict[tuple[str, str], Callable[[Any, Wait], Any]] = {
+    ("requests", "Response"): _requests_response,
+    ("httpx", "Response"): _httpx_response,
+    ("httpx2", "Response"): _httpx_response,
+    ("aiohttp", "ClientResponse"): _aiohttp_response,
+    ("pandas", "DataFrame"): _pandas_frame,
+    ("pandas", "Series"): lambda series, wait: _pandas_frame(series.to_frame(), wait),
+    ("polars", "DataFrame"): lambda frame, _: _table(frame.columns, len(frame), lambda p: frame[p].rows()),
+    ("pyarrow", "Table"): _arrow_table,
+    ("pyarrow", "RecordBatch"): _arrow_table,
+    ("numpy", "generic"): _numpy_scalar,
+    ("numpy", "ndarray"): lambda array, _: Items(array, len(array)) if array.ndim else array[()],
+    ("proto", "Message"): lambda message, wait: _protobuf_message(type(message).pb(message), wait),
+    ("google", "Message"): _protobuf_message,
+}

@@ -1,0 +1,222 @@
+"""What both toolsets do alike: list fixed tools, take templates, guard errors and survive being copied."""
+
+import asyncio
+import copy
+import functools
+import re
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+from pydantic_ai import ModelRetry, RunContext, ToolDefinition, ToolFailed
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
+
+from airflow_consult.contract import ManagedAgentClient
+from airflow_consult.contract.consumer import check_count, check_text, current_scope
+from airflow_consult.toolsets import _interrupts
+from airflow_consult.toolsets._apache import honour_replayable
+from airflow_consult.toolsets._results import text_for_model
+from airflow_consult.toolsets._secrets import known_secrets
+
+# What OpenAI, Anthropic and Gemini all accept.
+_TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolReach:
+    """What a model can do with one tool.
+
+    :param name: The name that the model calls.
+    :param description: What the model is told about the tool.
+    :param schema: The JSON Schema of the arguments that the model chooses.
+    :param target: The hook's method and connection, or the agent, that a call goes to.
+    :param pinned: The names of the arguments that the author fixed.
+    :param withheld: The other arguments that the model cannot set, each with the reason.
+    :param client: The client that the tool consults, if it consults one.
+    """
+
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+    target: str
+    pinned: tuple[str, ...] = ()
+    withheld: Mapping[str, str] = field(default_factory=dict)
+    client: ManagedAgentClient | None = None
+
+
+class Toolset(AbstractToolset[Any]):
+    """The base of our toolsets. Whatever one builds for a run is a ``cached_property``, which copies drop."""
+
+    replayable: bool = False
+    """Whether a durable task's retry may reuse a completed call's result instead of calling again."""
+
+    def __init__(
+        self, *, max_retries: int | None, max_concurrency: int | None, max_result_chars: int | None
+    ) -> None:
+        check_count("max_retries", max_retries, minimum=0)
+        check_count("max_concurrency", max_concurrency, minimum=1)
+        check_count("max_result_chars", max_result_chars, minimum=1)
+        self._max_retries = max_retries
+        self._max_concurrency = max_concurrency
+        self._max_result_chars = max_result_chars
+        self._unrendered: dict[str, str] = {}
+
+    @abstractmethod
+    def reach(self) -> list[ToolReach]:
+        """Describe each tool, without reading a connection or sending anything."""
+
+    @abstractmethod
+    async def execute_tool(
+        self, name: str, tool_args: dict[str, Any], *, ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        """Make the call. :meth:`call_tool` masks what this raises."""
+
+    @abstractmethod
+    def _check_arguments(self, name: str, arguments: dict[str, Any]) -> object:
+        """Raise ``ModelRetry`` or ``ValidationError`` if the model must correct its call."""
+
+    @abstractmethod
+    def _identity(self) -> str:
+        """Work out :attr:`id`."""
+
+    def _render(self, render: Callable[[str], str]) -> None:
+        """Replace this copy's templates with what ``render`` gives for them."""
+
+    @functools.cached_property
+    def id(self) -> str:
+        """Names the toolset in durable journals. It changes with whatever a call goes to."""
+        return self._identity()
+
+    @property
+    def agent_template_fields(self) -> Sequence[str]:
+        """What ``AgentOperator`` renders on its copy: nothing, the second time that it asks."""
+        return ("_templates",) if self._unrendered else ()
+
+    @property
+    def _templates(self) -> dict[str, str]:
+        return self._unrendered  # Airflow renders the values and leaves the keys.
+
+    @_templates.setter
+    def _templates(self, rendered: Mapping[str, object]) -> None:
+        for template, value in rendered.items():
+            if value is None or not str(value).strip():
+                # Hooks take an empty id to mean the worker's own credentials.
+                raise ValueError(f"The template {template!r} gave {value!r}, not an id. Check what it reads.")
+        self._render(lambda template: str(rendered[template]).strip())
+        self._unrendered = {}
+        self.__dict__ = self._settings()
+
+    async def __aenter__(self) -> Self:
+        _interrupts.start_watching()
+        return self
+
+    async def __aexit__(self, *args: Any) -> None:
+        _interrupts.stop_watching()
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        """Return the tools, which are built once."""
+        honour_replayable(self)
+        retries = ctx.max_retries if self._max_retries is None else self._max_retries
+        if retries not in self._tools:
+            self._tools[retries] = {tool.name: self._build_tool(tool, retries) for tool in self.reach()}
+        return dict(self._tools[retries])
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        """Make the call, and let no secret out in an error."""
+        try:
+            return await self.execute_tool(name, tool_args, ctx=ctx, tool=tool)
+        except Exception as error:
+            masked = known_secrets().mask_error(error)
+            if isinstance(error, ModelRetry | ToolFailed):
+                error.message = text_for_model(error.message, self._max_result_chars)
+                error.args = (error.message,)
+            if masked is error:
+                raise
+        raise masked  # Out here, so that the original does not come along as its context.
+
+    @functools.cached_property
+    def _tools(self) -> dict[int, dict[str, ToolsetTool[Any]]]:
+        return {}
+
+    def _build_tool(self, tool: ToolReach, retries: int) -> ToolsetTool[Any]:
+        def check(_: RunContext[Any], /, **arguments: Any) -> None:
+            self._check_arguments(tool.name, arguments)
+
+        return ToolsetTool(
+            toolset=self,
+            tool_def=ToolDefinition(
+                name=tool.name,
+                description=tool.description,
+                parameters_json_schema=dict(tool.schema),
+                strict=False,  # Strict modes cannot express a dict, or an argument of any type.
+                toolset_id=self.id,  # Otherwise pydantic-ai copies every definition at every step to add it.
+            ),
+            max_retries=retries,
+            # Arguments stay JSON until the call, because journals and approvals store them.
+            args_validator=_any_object().validator,
+            args_validator_func=check,
+        )
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not self._is_built(name)}
+
+    def _is_built(self, name: str) -> bool:
+        return isinstance(getattr(type(self), name, None), functools.cached_property)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._settings()
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(self._settings())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # A toolset never changes its settings, and a hook or client among them may hold a lock.
+        return copy.copy(self)
+
+
+def check_tool_name(name: str) -> None:
+    """Refuse a name that some model's API would."""
+    check_text("A tool's name", name)
+    if not _TOOL_NAME.fullmatch(name):
+        raise ValueError(
+            f"{name!r} cannot name a tool. Use up to 64 letters, digits, underscores and hyphens, "
+            "starting with a letter or an underscore."
+        )
+
+
+def check_flag(name: str, value: bool) -> None:
+    """Refuse anything but a bool, since the text ``"False"`` is true."""
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be True or False; got {value!r}.")
+
+
+def as_prose(name: str) -> str:
+    """Describe a tool that has nothing but its name."""
+    words = re.sub("[_-]+", " ", name).strip()
+    return words[:1].upper() + words[1:]
+
+
+def waiting_on_this_loop() -> Callable[[Awaitable[Any]], Any]:
+    """Return a function with which a call's thread awaits something on the run's event loop."""
+    loop = asyncio.get_running_loop()
+
+    async def awaited(awaitable: Awaitable[Any]) -> Any:
+        return await awaitable
+
+    def wait(awaitable: Awaitable[Any]) -> Any:
+        future = asyncio.run_coroutine_threadsafe(awaited(awaitable), loop)
+        with current_scope().on_abort(future.cancel):
+            return future.result()
+
+    return wait
+
+
+@functools.cache
+def _any_object() -> TypeAdapter[dict[str, Any]]:
+    return TypeAdapter(dict[str, Any])
