@@ -27,10 +27,14 @@ class Scope:
     def __init__(self, timeout: float | None = None, parent: "Scope | None" = None) -> None:
         self.deadline = math.inf if timeout is None else time.monotonic() + timeout
         self.releases: list[Release] = []
-        self._last_moment: float = min(self.deadline, parent._last_moment) if parent else self.deadline
+        self._parent = parent
         self._aborted = threading.Event()
         self._lock = threading.RLock()
         self._interrupts: dict[object, Callable[[], object]] = {}
+
+    @property
+    def _last_moment(self) -> float:
+        return min(self.deadline, self._parent._last_moment) if self._parent else self.deadline
 
     @property
     def expired(self) -> bool:

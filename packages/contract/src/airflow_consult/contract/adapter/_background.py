@@ -1,6 +1,7 @@
 """The base of a hook whose platform can run an agent in the background."""
 
 import logging
+import time
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -94,14 +95,21 @@ class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
         deadline = call.request.timeout or self.default_timeout
         bound = min(deadline * _POLL_SHARE_OF_DEADLINE, _POLL_TIMEOUT_SECONDS)
         pause = _FIRST_PAUSE_SECONDS
-        while True:
-            call.scope.sleep(max(pause, call.retry_after or 0))
-            call.retry_after = None
-            pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
-            try:
-                poll = Call(lambda: self.poll(call, run), subject="The platform", timeout=bound)
-                if response := poll.result():
+
+        def keep_polling() -> ManagedAgentResponse:
+            nonlocal pause
+            while True:
+                wait, call.retry_after = max(pause, call.retry_after or 0), None
+                pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+                # Moving one call's deadline on is far cheaper than starting a thread for each poll.
+                call.scope.deadline = time.monotonic() + wait + bound
+                call.scope.sleep(wait)
+                if response := self.poll(call, run):
                     return response
+
+        while True:
+            try:
+                return Call(keep_polling, subject="The platform", timeout=bound).result()
             except Exception as error:
                 call.scope.check()
                 if not _is_worth_another_poll(self._sorted(error, call) or error, call):
