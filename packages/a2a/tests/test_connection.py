@@ -20,7 +20,7 @@ OPTIONS = {"timeout": 5, "stream": False, "max_redirects": 3, "allow_redirects":
     [
         {"host": "127.0.0.1", "port": "{port}"},
         {"host": "127.0.0.1:{port}", "schema": "http"},
-        {"host": "http://127.0.0.1", "port": "{port}", "schema": "https"},
+        {"host": "http://127.0.0.1:{port}", "schema": "https"},
         {"host": "http://127.0.0.1:{port}/base/v2"},
         {"host": "http://ada:lovelace@127.0.0.1:{port}", "extra": {}},
         {"login": "ada", "password": "p@ss:word"},
@@ -62,8 +62,9 @@ def test_a_connection_written_as_a_uri(monkeypatch, uri, address):
     assert A2AAgentHook("uri").get_conn().base_url == address
 
 
-def test_a_port_goes_before_the_base_path(connect):
-    client = A2AAgentHook(connect(host="127.0.0.1/base", port=1)).get_conn()
+@pytest.mark.parametrize("host", ["127.0.0.1/base", "http://127.0.0.1/base"])
+def test_a_port_goes_before_the_base_path(connect, host):
+    client = A2AAgentHook(connect(host=host, port=1)).get_conn()
     assert client.base_url == "http://127.0.0.1:1/base/"
 
 
@@ -78,13 +79,13 @@ def test_a_port_goes_before_the_base_path(connect):
         ({"extra": {"headers": {"X-Key": "hunter2"}}}, "extra 'headers'"),
         ({"extra": {"srv_lookup": True}}, "srv_lookup"),
         ({"extra": {"proxies": {"http": "ftp://ada:hunter2@127.0.0.1"}}}, "proxy"),
-        ({"host": "https://127.0.0.1:1", "extra": {"verify": "missing.pem"}}, "verify or cert"),
-        ({"host": "https://127.0.0.1:1", "extra": {"cert": 7}}, "verify or cert"),
+        ({"host": "https://127.0.0.1", "extra": {"verify": "missing.pem"}}, "verify or cert"),
+        ({"host": "https://127.0.0.1", "extra": {"cert": 7}}, "verify or cert"),
     ],
 )
 def test_an_unusable_connection_is_terminal_and_shows_no_secret(emulator, connect, ask, fields, fault):
     with pytest.raises(ManagedAgentInvocationError, match=f"connection 'claims' .*{fault}") as caught:
-        ask(A2AAgentHook(connect(**fields)).agent("/"))
+        ask(A2AAgentHook(connect(port=emulator.port, **fields)).agent("/"))
     assert "hunter2" not in str(caught.value)
     assert not emulator.requests
 
