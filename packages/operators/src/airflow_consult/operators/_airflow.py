@@ -10,7 +10,7 @@ RELEASE = tuple(int(part) for part in __version__.split(".")[:2])
 
 if TYPE_CHECKING or RELEASE >= (3, 2):
     from airflow.sdk import BaseOperator, conf
-    from airflow.sdk.log import redact
+    from airflow.sdk.log import redact  # type: ignore[attr-defined]
 elif RELEASE == (3, 1):
     from airflow.configuration import conf
     from airflow.sdk import BaseOperator

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from airflow_consult.contract import (
     BoundManagedAgent,
@@ -84,7 +84,7 @@ class ManagedAgentOperator(BaseOperator):
         self._steps: Steps | None = None
 
     @classmethod
-    def partial(cls, **kwargs: Any) -> Any:  # type: ignore[override]
+    def partial(cls, **kwargs: Any) -> Any:
         """Begin a mapped task, refusing at once what Airflow would let through until it runs."""
         _check(**kwargs)
         return super().partial(**kwargs)
@@ -100,16 +100,9 @@ class ManagedAgentOperator(BaseOperator):
             return self._returned(steps.wait_for(lambda: start_call(agent, request)), agent, context)
         agent = cast(BoundManagedAgent, agent)
         started = BackgroundConsultation(agent, TaskState(context), steps).start(request, self._limit(agent))
-        if isinstance(started, ManagedAgentResponse):
-            return self._returned(started, agent, context)
-        from airflow_consult.operators._trigger import ManagedAgentTrigger  # Not while a Dag is parsed.
-
-        self.defer(
-            trigger=ManagedAgentTrigger(ticket=started.dump(), poll_interval=self.poll_interval),
-            method_name="execute_complete",
-            kwargs={"ticket": started.dump()},
-            timeout=timedelta(seconds=started.seconds_left) + _TRIGGERER_GRACE,
-        )
+        if isinstance(started, Ticket):
+            self._defer(started)
+        return self._returned(started, agent, context)
 
     def execute_complete(
         self, context: "Context", ticket: Mapping[str, Any], event: Mapping[str, Any]
@@ -162,8 +155,18 @@ class ManagedAgentOperator(BaseOperator):
             self.log.info("Waiting on the worker, because %s.", obstacle)
         return obstacle is None
 
+    def _defer(self, ticket: Ticket) -> NoReturn:
+        from airflow_consult.operators._trigger import ManagedAgentTrigger  # Not while a Dag is parsed.
+
+        self.defer(
+            trigger=ManagedAgentTrigger(ticket=ticket.dump(), poll_interval=self.poll_interval),
+            method_name="execute_complete",
+            kwargs={"ticket": ticket.dump()},
+            timeout=timedelta(seconds=ticket.seconds_left) + _TRIGGERER_GRACE,
+        )
+
     def _limit(self, agent: BoundManagedAgent) -> float:
-        """Return the seconds that a deferred try gets. Airflow 3 does not time a task while it is deferred."""
+        """Return the seconds that a deferred try gets. Airflow 3 does not time a deferred task."""
         seconds = self.timeout or getattr(agent.hook, "default_timeout", DEFAULT_TIMEOUT)
         return min(seconds, self.execution_timeout.total_seconds()) if self.execution_timeout else seconds
 

@@ -14,6 +14,7 @@ DETAILS_KEY = "consultation"
 _DETAILS_FORMAT = 1
 _FAULTS_SHOWN = 5
 _CHARACTERS_SHOWN = 200
+_JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
 _CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL | re.IGNORECASE)
 
 
@@ -26,7 +27,18 @@ def masked(value: Any) -> Any:
         return {masked(key): masked(item) for key, item in value.items()}
     if isinstance(value, list):
         return [masked(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    # An answer may itself be JSON, in which a secret is escaped.
+    return redact(_JSON_STRING.sub(_masked_json_string, value) if "\\" in value else value)
+
+
+def _masked_json_string(match: re.Match[str]) -> str:
+    try:
+        plain = json.loads(match[0])
+    except ValueError:
+        return match[0]
+    return match[0] if (hidden := masked(plain)) == plain else json.dumps(hidden, ensure_ascii=False)
 
 
 def details(response: ManagedAgentResponse, answered_by: ManagedAgentRef) -> Any:

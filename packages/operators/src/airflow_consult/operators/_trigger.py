@@ -28,7 +28,7 @@ class ManagedAgentTrigger(BaseTrigger):
     """
 
     def __init__(self, *, ticket: Mapping[str, Any], poll_interval: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._ticket = Ticket.load(ticket)
         self._poll_interval = poll_interval
 
@@ -49,7 +49,7 @@ class ManagedAgentTrigger(BaseTrigger):
             raise
         except Exception as error:
             event = _events.failed(error)
-        yield TriggerEvent(dict(event))
+        yield TriggerEvent(dict(event))  # type: ignore[no-untyped-call]
 
     async def on_kill(self) -> None:
         """Cancel the run, as its task was cleared or marked failed or successful."""

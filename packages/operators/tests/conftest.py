@@ -1,0 +1,117 @@
+"""Runs a task as Airflow does, with everything that Airflow would store passed through JSON."""
+
+import asyncio
+import importlib
+import json
+
+import pytest
+from airflow import DAG
+from airflow.exceptions import TaskDeferred
+
+from airflow_consult.operators import ManagedAgentOperator
+
+
+def stored(value):
+    return json.loads(json.dumps(value, allow_nan=False))
+
+
+class Store(dict):
+    def set(self, key, value):
+        self[key] = stored(value)
+
+    def delete(self, key):
+        self.pop(key, None)
+
+
+class Task:
+    """One task instance, with its XComs and, unless ``store`` is set to ``None``, its task state."""
+
+    def __init__(self, *, dag=None, **arguments):
+        with DAG("claims", schedule=None, **(dag or {})):
+            self.operator = ManagedAgentOperator(task_id="ask", **{"prompt": "Covered?", **arguments})
+        self.try_number, self.max_tries = 1, 0
+        self.xcom, self.store, self.variables = {}, Store(), {}
+
+    def xcom_push(self, key, value):
+        self.xcom[key] = stored(value)
+
+    def _prepared(self):
+        context = {"ti": self, **self.variables}
+        if self.store is not None:
+            context["task_state_store"] = self.store
+        self.running = self.operator.prepare_for_execution()
+        self.running.render_template_fields(context)
+        return context
+
+    def execute(self):
+        context = self._prepared()
+        return stored(self.running.execute(context))
+
+    def defer(self):
+        with pytest.raises(TaskDeferred) as deferral:
+            self.execute()
+        self.deferral = deferral.value
+
+    def trigger(self):
+        path, arguments = stored(self.deferral.trigger.serialize())
+        module, _, name = path.rpartition(".")
+        return getattr(importlib.import_module(module), name)(**arguments)
+
+    async def event(self):
+        [event] = [event async for event in self.trigger().run()]
+        return stored(event.payload)
+
+    def fire(self):
+        return asyncio.run(self.event())
+
+    def resume(self, event):
+        return self.resume_with(self.deferral.method_name, {**stored(self.deferral.kwargs), "event": event})
+
+    def resume_with(self, method, arguments):
+        context = self._prepared()
+        return stored(self.running.resume_execution(method, arguments, context))
+
+    def run_deferred(self):
+        self.defer()
+        return self.resume(self.fire())
+
+
+@pytest.fixture
+def task():
+    return Task
+
+
+@pytest.fixture
+def emulator(monkeypatch):
+    from airflow_consult.devkit.emulators.a2a import A2AEmulator
+
+    with A2AEmulator() as emulator:
+        for name, value in emulator.environment("claims").items():
+            monkeypatch.setenv(name, value)
+        yield emulator
+
+
+@pytest.fixture
+def agent(emulator):
+    from airflow_consult.a2a import A2AAgentHook
+
+    return A2AAgentHook("claims").agent("/")
+
+
+@pytest.fixture
+def deferred(agent):
+    """Build a deferrable task that asks the emulator."""
+    return lambda **given: Task(**{"agent": agent, "deferrable": True, "poll_interval": 0.02, **given})
+
+
+@pytest.fixture
+def secret():
+    """A value that Airflow knows to be secret."""
+    for module in ("sdk.log", "sdk.execution_time.secrets_masker", "utils.log.secrets_masker"):
+        try:
+            mask_secret = importlib.import_module(f"airflow.{module}").mask_secret
+        except (ImportError, AttributeError):
+            continue
+        mask_secret('hunter"2-é')
+        return 'hunter"2-é'
+    raise AssertionError("This Airflow has no mask_secret.")

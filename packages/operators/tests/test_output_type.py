@@ -1,0 +1,89 @@
+"""What reaches XCom: validated, plain and masked."""
+
+import datetime
+import decimal
+import json
+from typing import Literal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import BaseModel, Field
+
+from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentResponse
+from airflow_consult.devkit.scripted import ScriptedClient
+
+
+class Verdict(BaseModel):
+    covered: bool
+    amount: decimal.Decimal = Field(alias="amountDue")
+    due: datetime.date
+
+
+VERDICT = {"covered": True, "amountDue": "12.50", "due": "2027-01-31"}
+
+
+@pytest.mark.parametrize(
+    ("output_type", "reply", "expected"),
+    [
+        (Verdict, json.dumps(VERDICT), VERDICT),
+        (Verdict, f" ```JSON\r\n{json.dumps(VERDICT)}\r\n```\n", VERDICT),
+        (Verdict, ManagedAgentResponse(text="Here you are.", structured=VERDICT), VERDICT),
+        (list[Verdict], json.dumps([{**VERDICT, "extra": 1}]), [VERDICT]),
+        (set[int], "[1, 1]", [1]),
+        (list[float], "[NaN]", [None]),
+        (Literal["yes", "no"], "yes\n", "yes"),
+        (Literal["yes", "no"], '"yes"', "yes"),
+        (str, "42", "42"),
+        (int, "0", 0),
+    ],
+)
+def test_the_value_is_validated_and_returned_as_json_data(task, output_type, reply, expected):
+    assert task(agent=ScriptedClient(reply), output_type=output_type).execute() == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "fault"),
+    [
+        ('{"covered": "perhaps"}', "covered: Input should be a valid boolean.*amountDue: Field required"),
+        ("I think so.", "the answer: Input should be an object.*It begins 'I think so.'"),
+    ],
+)
+def test_a_mismatch_names_the_agent_the_type_and_the_fault(task, reply, fault):
+    asking = task(agent=ScriptedClient(reply, name="claims"), output_type=Verdict)
+    with pytest.raises(ManagedAgentInvocationError, match=f"claims on scripted.*Verdict.*{fault}"):
+        asking.execute()
+    assert "consultation" in asking.xcom
+
+
+def test_any_text_gives_a_value_or_a_mismatch(task):
+    @settings(derandomize=True, deadline=None, max_examples=60)
+    @given(st.text('`json{}[]":,1 \né').filter(str.strip))
+    def check(text):
+        try:
+            value = task(agent=ScriptedClient(text), output_type=list[int]).execute()
+        except ManagedAgentInvocationError:
+            return
+        assert value == json.loads(text.strip().strip("`").removeprefix("json"))
+
+    check()
+
+
+def test_secrets_are_masked_in_both_xcoms(task, secret):
+    asking = task(agent=ScriptedClient(ManagedAgentResponse(text=f"Use {secret}.", trace_ref=secret)))
+    assert asking.execute() == "Use ***."
+    assert asking.xcom["consultation"]["trace_ref"] == "***"
+
+
+def test_secrets_are_masked_at_any_depth_and_no_field_is_blanked_for_its_name(task, secret):
+    reply = json.dumps({"token": "BTC", secret: [[[[[[[secret]]]]]]]})
+    value = task(agent=ScriptedClient(reply), output_type=dict).execute()
+    assert value == {"token": "BTC", "***": [[[[[[["***"]]]]]]]}
+
+
+@pytest.mark.parametrize("wrap", [str, json.dumps, lambda secret: json.dumps({secret: "one"})])
+def test_a_mismatch_shows_no_secret(task, secret, wrap):
+    with pytest.raises(ManagedAgentInvocationError) as caught:
+        task(agent=ScriptedClient(wrap(secret)), output_type=dict[str, int]).execute()
+    assert "hunter" not in str(caught.value)
+    assert caught.value.__suppress_context__
