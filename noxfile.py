@@ -42,7 +42,7 @@ def wheels(session: nox.Session) -> None:
 def lint(session: nox.Session) -> None:
     """Run ruff and the import rules."""
     session.install(*GROUPS["lint"])
-    session.run("ruff", "check")
+    session.run("ruff", "check", "--output-format=concise")
     session.run("ruff", "format", "--check")
     sources = os.pathsep.join(str(package.folder / "src") for package in PACKAGES.values())
     session.run("lint-imports", "--no-cache", env={"PYTHONPATH": sources})
@@ -111,7 +111,7 @@ def demo(session: nox.Session) -> None:
 @nox.session(python=NEWEST.python, requires=["wheels"])
 def bench(session: nox.Session) -> None:
     """Measure ours, Apache's and the floor in one run."""
-    _install(session, "newest", PACKAGES.values(), folders=[ROOT / "benchmarks"])
+    _install(session, "newest", packages_for(NEWEST), folders=[ROOT / "benchmarks"])
     session.run("python", "-m", "benchmarks", *session.posargs)
 
 
@@ -188,7 +188,7 @@ def _test(
 
 
 def _test_installs(session: nox.Session, airflow: str, *paths: str) -> None:
-    _installer(session, airflow).install(PACKAGES["devkit"].distribution, *GROUPS["test"], *GROUPS["nox"])
+    _installer(session, airflow).install(PACKAGES["devkit"].with_every_extra, *GROUPS["test"], *GROUPS["nox"])
     options = f"--airflow={airflow}", f"--wheels={_dist(session)}", "--numprocesses=2"
     _pytest(session, *options, *paths, *session.posargs)
 
@@ -196,24 +196,23 @@ def _test_installs(session: nox.Session, airflow: str, *paths: str) -> None:
 def _install(
     session: nox.Session,
     airflow: str,
-    packages: Iterable[Package],
+    packages: Sequence[Package],
     *,
     folders: Iterable[Path],
     lowest: bool = False,
 ) -> None:
     """Install the packages and the devkit with every extra, and what their tests and ``folders`` need."""
     installer = _installer(session, airflow)
-    packages = list(packages)
-    declared = outside_dependencies([*packages, PACKAGES["contract"]])
+    with_contract = [*packages, PACKAGES["contract"]]
     installer.install(
         installer.airflow.requirement,
-        *(package.with_every_extra for package in [*packages, PACKAGES["devkit"]]),
+        *(package.with_every_extra for package in [*with_contract, PACKAGES["devkit"]]),
         *(line for package in packages for line in package.test_requirements),
         *(f"--requirements={file}" for folder in folders for file in folder.glob("requirements.txt")),
         *GROUPS["test"],
-        pins=installer.lowest_pins(declared) if lowest else (),
+        pins=installer.lowest_pins(with_contract) if lowest else (),
     )
-    names = {requirement.name for requirement in declared}
+    names = {requirement.name for requirement in outside_dependencies(with_contract)}
     installed = sorted(installer.versions().items())
     session.log("Installed " + ", ".join(f"{name} {version}" for name, version in installed if name in names))
 

@@ -1,22 +1,27 @@
 """Installs the built wheels, beside a chosen Airflow, into a virtual environment."""
 
+import shlex
 import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
 
+from nox.command import CommandFailed
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-from tooling.workspace import PACKAGES, Airflow, packages_for
+from tooling.workspace import PACKAGES, Airflow, Package, outside_dependencies, packages_for
 
 
 def uv(*arguments: str | Path, stdin: str | None = None) -> str:
     """Run uv and return what it prints. Its errors go straight to standard error."""
     command = [find_uv_bin(), "--no-python-downloads", "--quiet", *arguments]
-    return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
+    finished = subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True)
+    if finished.returncode:
+        raise CommandFailed(shlex.join(map(str, command)))
+    return finished.stdout
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,10 @@ class Installer:
             self._pip("install", "--exclude-newer", self.airflow.as_of, self.airflow.requirement)
         self._pip("install", *self._limits(pins), *requirements)
 
-    def lowest_pins(self, requirements: Sequence[Requirement]) -> list[str]:
-        """Pin each requirement to the lowest version that installs beside the others."""
-        lines = "\n".join(map(str, requirements))
+    def lowest_pins(self, packages: Sequence[Package]) -> list[str]:
+        """Pin each dependency that the packages declare to the lowest version that the others allow."""
+        requirements = outside_dependencies(packages)
+        lines = "\n".join([*(package.with_every_extra for package in packages), *map(str, requirements)])
         options = "--resolution=lowest-direct", "--no-annotate", "--no-header"
         resolved = self._pip("compile", *options, *self._limits(), "-", stdin=lines).splitlines()
         names = {canonicalize_name(requirement.name) for requirement in requirements}

@@ -1,0 +1,34 @@
+"""The demo runs outside the checkout, however the packages were installed. Git URLs give the last commit."""
+
+import pytest
+
+from tooling.installer import uv
+from tooling.workspace import PACKAGES, ROOT
+
+DEMO_NEEDS = "contract", "toolsets", "amazon", "google", "devkit"
+
+
+@pytest.fixture(params=["wheels", "git"])
+def requirements(request, dist):
+    if request.param == "wheels":
+        return [package.wheel(dist) for package in PACKAGES.values()]
+    # pip 23 takes a file URL only with a host.
+    repository = ROOT.as_uri().replace("file://", "git+file://localhost")
+    return [
+        f"{PACKAGES[name].distribution} @ {repository}#subdirectory=packages/{name}" for name in DEMO_NEEDS
+    ]
+
+
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_the_demo_fails_over_to_agent_engine(fresh, installer, requirements):
+    if installer == "uv":
+        uv("pip", "install", "--python", fresh.venv, *requirements)
+    else:
+        fresh.output("python", "-m", "ensurepip", "--default-pip")
+        fresh.output("pip", "install", "--no-compile", *requirements)
+
+    account = fresh.output("airflow-consult", "demo")
+
+    assert "AgentCore" in account
+    assert "Agent Engine" in account
