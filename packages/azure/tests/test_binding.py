@@ -97,13 +97,20 @@ def run(code):
     assert result.returncode == 0, result.stderr
 
 
-def test_binding_imports_no_sdk():
+def test_another_process_binds_without_an_sdk_and_then_gets_an_answer(emulator):
     run("""
 import sys
+from airflow_consult.devkit import loopback
+loopback.guard()
+
 from airflow_consult.azure import FoundryAgentHook
-FoundryAgentHook("foundry").agent("claims").capabilities
+agent = FoundryAgentHook("foundry").agent("claims")
+assert agent.capabilities.background
 heavy = ("azure.", "msal", "openai", "airflow.providers.microsoft.azure.hooks")
 assert not [name for name in sys.modules if name.startswith(heavy)]
+
+from airflow_consult.contract import ManagedAgentRequest
+assert agent.invoke(ManagedAgentRequest(prompt="Hello")).text == "You asked: Hello"
 """)
 
 
@@ -112,7 +119,12 @@ def test_without_the_contract_the_hook_names_the_extra(emulator):
 import sys
 from airflow_consult.devkit import loopback
 loopback.guard()
-sys.modules["airflow_consult.contract"] = None
+
+# Airflow loads every provider, and the others here need the contract.
+from airflow.providers_manager import ProvidersManager
+ProvidersManager().providers
+for name in [name for name in sys.modules if name.startswith("airflow_consult.contract")]:
+    sys.modules[name] = None
 
 import pytest
 from airflow.exceptions import AirflowOptionalProviderFeatureException
@@ -121,8 +133,6 @@ from airflow_consult.azure import FoundryAgentHook
 hook = FoundryAgentHook("foundry")
 with pytest.raises(AirflowOptionalProviderFeatureException, match=r"azure\\[contract\\]"):
     hook.agent("claims")
-
-del sys.modules["airflow_consult.contract"]  # A look-up loads every provider, and the others here need it.
 hook.get_conn().agents.delete_session("claims", "sandbox")
 """)
     assert emulator.requests[-1].path.endswith("/sessions/sandbox")

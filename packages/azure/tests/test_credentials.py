@@ -4,6 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import requests.certs
+from azure.core.exceptions import AzureError
 from azure.identity import ClientSecretCredential
 
 from airflow_consult.azure import FoundryAgentHook
@@ -11,7 +13,7 @@ from airflow_consult.contract import (
     ManagedAgentInvocationError,
     ManagedAgentRequest,
     ManagedAgentTimeout,
-    ManagedAgentTransientError,
+    bucket_of,
 )
 from airflow_consult.devkit.conformance import eventually
 from airflow_consult.devkit.emulators import Reply
@@ -132,8 +134,9 @@ def test_an_endpoint_does_not_excuse_a_missing_connection(emulator, worker_ident
 )
 def test_an_outage_of_the_authority_is_transient(emulator, ask, outage):
     emulator.entra.reply = outage
-    with pytest.raises(ManagedAgentTransientError, match="Entra ID") as caught:
+    with pytest.raises(AzureError) as caught:
         ask()
+    assert bucket_of(caught.value) == "transient"
     assert caught.value.never_ran
     assert [request.method for request in emulator.requests].count("POST") == 1
     emulator.entra.reply = None
@@ -154,6 +157,13 @@ def test_a_stalled_token_request_ends_at_the_deadline(emulator, ask, fault):
     assert eventually(lambda: all(thread.name != "airflow-consult" for thread in threading.enumerate()))
     emulator.entra.reply = None
     assert ask("Hello").text == "You asked: Hello"
+
+
+def test_the_secret_goes_to_no_untrusted_authority(emulator, ask, monkeypatch):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", requests.certs.where())
+    with pytest.raises(ManagedAgentInvocationError, match="certificate is not trusted"):
+        ask()
+    assert not emulator.requests
 
 
 def test_the_token_follows_no_redirect(emulator, ask):

@@ -30,6 +30,7 @@ class Project:
         self.endpoint = access.endpoint
         self.tokens = Tokens(access)
         self.client = new_client()
+        self.headers = dict(self.client.headers)
 
     def agent(self, name: str, call: Exchange[Any]) -> "AgentEndpoint":
         return AgentEndpoint(self, name, call)
@@ -89,13 +90,15 @@ class AgentEndpoint:
         self._call.scope.release_later("the sandbox", release, only_on_failure=only_on_failure)
 
     def _request(self, method: str, path: str, body: object = None, query: str = "") -> httpx2.Request:
-        headers = {"Authorization": f"Bearer {self._project.tokens.current(self._call.scope)}"}
+        token = self._project.tokens.current(self._call.scope)
+        headers = {**self._project.headers, "authorization": f"Bearer {token}"}
         content = None
         if body is not None:
-            headers["Content-Type"] = "application/json"
+            headers["content-type"] = "application/json"
             content = json.dumps(body).encode()
+        # Built here, it carries no cookie from another call's reply, and skips the client's slow merging.
         url = f"{self._url}/{path}?api-version=v1{query}"
-        return self._project.client.build_request(method, url, headers=headers, content=content)
+        return httpx2.Request(method, url, headers=headers, content=content)
 
     def _send(self, request: httpx2.Request) -> "contextlib.closing[httpx2.Response]":
         response = self._project.client.send(request, stream=True)

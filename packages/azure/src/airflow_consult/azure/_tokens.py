@@ -1,11 +1,12 @@
 """Access tokens from Microsoft Entra ID."""
 
+import logging
 import threading
 import time
 from typing import Any
 
 from airflow_consult.azure._connection import Access
-from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentTransientError
+from airflow_consult.contract import ManagedAgentInvocationError
 from airflow_consult.contract.adapter import Scope
 from azure.core.credentials import AccessToken
 from azure.core.exceptions import AzureError, ClientAuthenticationError, ServiceResponseError
@@ -18,8 +19,11 @@ class Tokens:
     """One token at a time for all calls, fetched by whichever first needs it."""
 
     def __init__(self, access: Access) -> None:
-        # The SDK would sleep between retries, where no deadline can reach it.
-        self._credential = access.credential(retry_total=0, raw_response_hook=_raise_for_outage)
+        self._credential = access.credential(
+            retry_total=0,  # The SDK would sleep between retries, where no deadline can reach it.
+            raw_response_hook=_raise_for_outage,
+            http_logging_level=logging.DEBUG,  # Or every task's log opens with pages of headers.
+        )
         self._token = AccessToken("", 0)
         self._fetching = threading.Lock()
 
@@ -41,9 +45,7 @@ class Tokens:
             # The SDK gives this one class to a wrong secret and to an outage alike.
             cause = error.__cause__
             if isinstance(cause, AzureError) and not isinstance(cause, ClientAuthenticationError):
-                raise ManagedAgentTransientError(
-                    f"Microsoft Entra ID is out of reach: {cause}", remedy="Try again later."
-                ) from error
+                raise cause from cause.inner_exception
             raise ManagedAgentInvocationError(
                 f"Microsoft Entra ID gave no token. {error.message}",
                 remedy="Check the connection's credentials.",
@@ -53,4 +55,6 @@ class Tokens:
 def _raise_for_outage(exchange: Any) -> None:
     status = exchange.http_response.status_code
     if status in (408, 429) or status >= 500:
-        raise ServiceResponseError(f"It answered {status}.")
+        raise ServiceResponseError(
+            f"Microsoft Entra ID answered {status} to a request for a token. Try again later."
+        )
