@@ -12,7 +12,7 @@ import pytest
 import requests
 from airflow.providers.snowflake.hooks.snowflake import SnowflakeHook
 
-from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentTimeout
+from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentRequest, ManagedAgentTimeout
 from airflow_consult.devkit.conformance import eventually
 from airflow_consult.devkit.emulators import Reply
 from airflow_consult.snowflake import CortexAgentHook
@@ -214,3 +214,11 @@ except AirflowOptionalProviderFeatureException as error:
 """
     printed = subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.PIPE).stdout
     assert b"airflow-consult-snowflake[contract]" in printed
+
+
+def test_the_certificate_is_checked_against_todays_authorities(emulator, ask, monkeypatch):
+    ask()
+    monkeypatch.delenv("SSL_CERT_FILE")
+    with pytest.raises(ManagedAgentInvocationError, match="certificate"):
+        CortexAgentHook("cortex").agent("D.S.A").invoke(ManagedAgentRequest(prompt="Hi"))
+    assert len(emulator.requests) == 1

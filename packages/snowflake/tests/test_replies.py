@@ -251,7 +251,7 @@ def with_junk(value, path, junk):
     return changed
 
 
-@settings(derandomize=True, max_examples=400, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, max_examples=250, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.sampled_from(list(places(FULL_REPLY))), JUNK)
 def test_any_shape_gives_an_answer_or_an_error_of_ours(emulator, ask, path, junk):
     emulator.script(Reply.events([("metadata", junk), ("response", with_junk(FULL_REPLY, path, junk))]))

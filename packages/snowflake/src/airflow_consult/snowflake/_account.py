@@ -13,8 +13,8 @@ _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 _TOKEN = re.compile(r"[!-~]+")
 _TOKEN_TYPE = "X-Snowflake-Authorization-Token-Type"
 _CONTEXT_HEADERS = {"role": "X-Snowflake-Role", "warehouse": "X-Snowflake-Warehouse"}
-# Apache's hook keeps every token until it expires, except Entra's, which it fetches for each request.
-_ENTRA_REUSE_SECONDS = 60.0
+# Signed tokens are renewed minutes early, and Apache's hook would fetch Entra's again for every request.
+_REUSE_SECONDS = 60.0
 
 
 class Account:
@@ -36,13 +36,18 @@ class Account:
         self._signer: Any = SnowflakeSqlApiHook(snowflake_conn_id=connection.conn_id)
         # A second look-up could give another account's credentials, if the connection was just edited.
         self._signer.get_connection = lambda conn_id: connection
-        self._reuse_seconds = _ENTRA_REUSE_SECONDS if "azure_conn_id" in extra else 0.0
+        self._uses_entra = "azure_conn_id" in extra
         self._headers: dict[str, str] = {}
         self._fresh_until = 0.0
 
+    @property
+    def is_fresh(self) -> bool:
+        """Whether :meth:`headers` has its answer ready."""
+        return time.monotonic() < self._fresh_until
+
     def headers(self) -> dict[str, str]:
         """Return the headers that say who is asking. It may block on a token request."""
-        if time.monotonic() >= self._fresh_until:
+        if not self.is_fresh:
             signed = self._signer.get_headers()
             token = signed["Authorization"].removeprefix("Bearer").strip()
             # The HTTP library would quote the token in its own complaint.
@@ -53,7 +58,9 @@ class Account:
                 _TOKEN_TYPE: signed[_TOKEN_TYPE],
                 **self._context,
             }
-            self._fresh_until = time.monotonic() + self._reuse_seconds
+            # Only Apache's hook knows when any other OAuth token expires.
+            if self._uses_entra or signed[_TOKEN_TYPE] != "OAUTH":
+                self._fresh_until = time.monotonic() + _REUSE_SECONDS
         return self._headers
 
 

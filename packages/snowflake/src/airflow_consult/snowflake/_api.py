@@ -49,18 +49,21 @@ class Api:
         body: Any = None,
         *,
         accept: str = JSON,
-        starts_run: bool = False,
+        stop_run: Callable[[], None] | None = None,
         tolerate: Container[int] = (),
     ) -> Iterator[httpx2.Response]:
         """Send one request, and yield its response once the status has been judged.
 
-        :param starts_run: Whether this is the request that sets the agent to work.
+        :param stop_run: Marks the request that sets the agent to work, and runs if the call then fails.
         :param tolerate: Failure statuses that are no failure here.
         """
         headers = {**self._credentials(call), "Accept": accept}
         request = self._client.build_request(method, self._account.url + path, json=body, headers=headers)
+        if stop_run:
+            # No sooner, or a call that is stuck on its token would be waited for past its deadline.
+            call.scope.release_later("the run", stop_run, only_on_failure=True)
         with contextlib.ExitStack() as stack:
-            with call.sending() if starts_run else contextlib.nullcontext():
+            with call.sending() if stop_run else contextlib.nullcontext():
                 response = self._client.send(request, stream=True)
                 stack.callback(response.close)
                 call.trace_ref = response.headers.get("X-Snowflake-Request-ID")
@@ -83,7 +86,7 @@ class Api:
 
     def _credentials(self, call: CortexCall) -> dict[str, str]:
         # Apache's hook has a lock of its own, but a wait for that one would outlast the deadline.
-        with call.scope.holding(self._signing):
+        with contextlib.nullcontext() if self._account.is_fresh else call.scope.holding(self._signing):
             try:
                 return self._account.headers()
             except Exception as error:

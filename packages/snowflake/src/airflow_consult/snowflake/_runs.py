@@ -1,6 +1,7 @@
 """Starting a run, in the foreground or the background, and following it to its answer or its end."""
 
 import contextlib
+import functools
 import re
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -111,9 +112,9 @@ class Runs:
         if in_thread:
             turn, parent = self._turn_in_thread(call)
             body |= {"thread_id": turn.thread, "parent_message_id": parent}
-        call.scope.release_later("the run", lambda: self._abandon(call, turn), only_on_failure=True)
+        stop_run = functools.partial(self._abandon, call, turn)
         path, accept = f"{parse_name(call.agent).path}:run", JSON if background else EVENTS
-        with self._api.open(call, "POST", path, body, accept=accept, starts_run=True) as response:
+        with self._api.open(call, "POST", path, body, accept=accept, stop_run=stop_run) as response:
             reply = receive(response, call.options.max_response_bytes, turn.learn)
         turn.is_over = not is_running(reply)
         return turn, reply
