@@ -53,8 +53,8 @@ def bare_query_call(emulator_connection: dict[str, Any], agent_id: str) -> Calla
 
 def _client(connection: dict[str, Any]) -> tuple[Any, list[tuple[str, str]]]:
     extra = connection["extra"]
-    credentials = Credentials.from_service_account_info(
-        json.loads(extra["keyfile_dict"]), scopes=["https://www.googleapis.com/auth/cloud-platform"]
+    credentials = Credentials.from_service_account_file(
+        extra["key_path"], scopes=["https://www.googleapis.com/auth/cloud-platform"]
     )
     credentials.refresh(Request())
     channel = grpc.insecure_channel(extra["api_endpoint"].removeprefix("http://"))

@@ -7,7 +7,7 @@ import grpc
 from airflow_consult.google._address import Endpoint
 from airflow_consult.google._credentials import authorization, refresh
 from google.cloud.aiplatform_v1 import ReasoningEngineExecutionServiceClient
-from google.cloud.aiplatform_v1.services.reasoning_engine_execution_service.transports import (
+from google.cloud.aiplatform_v1.services.reasoning_engine_execution_service.transports.grpc import (
     ReasoningEngineExecutionServiceGrpcTransport,
 )
 

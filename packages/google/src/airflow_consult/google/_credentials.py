@@ -43,7 +43,8 @@ def refresh(credentials: Any) -> None:
         response = send(*args, **kwargs)
         # google-auth would sleep and ask again, or for some credentials call the outage permanent.
         if response.status in (408, 429) or response.status >= 500:
-            raise RefreshError(f"The token endpoint answered {response.status}.", retryable=True)
+            message = f"The token endpoint answered {response.status}."
+            raise RefreshError(message, retryable=True)  # type: ignore[no-untyped-call]
         return response
 
     credentials.refresh(send_once)

@@ -14,7 +14,7 @@ from airflow_consult.contract.adapter import Exchange
 from google.api_core import exceptions as api
 from google.auth import exceptions as auth
 from google.protobuf.message import DecodeError
-from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
 
 _ECHO = re.compile(r"(\\n|\s)*Request Data:.*", re.DOTALL)
 _CONTAINER_IS_DOWN = re.compile(
@@ -40,8 +40,8 @@ def sdk_error(error: Any) -> Exception:
     """Return the exception that the SDK raises for a failed call, less the request that it may quote."""
     message, echoes = _ECHO.subn("", error.details() or "")
     if echoes or error.code() is grpc.StatusCode.FAILED_PRECONDITION:
-        return api.from_grpc_status(error.code(), message)  # type: ignore[no-any-return]
-    return api.from_grpc_error(error)  # type: ignore[no-any-return]
+        return api.from_grpc_status(error.code(), message)  # type: ignore[no-any-return, no-untyped-call]
+    return api.from_grpc_error(error)  # type: ignore[no-any-return, no-untyped-call]
 
 
 def agent_raised(error: Exception) -> bool:

@@ -1,5 +1,7 @@
 """The Agent Engine hook, as Dag files see it. Importing it imports no SDK."""
 
+import gc
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from airflow_consult.contract import (
@@ -59,11 +61,13 @@ class AgentEngineHook(VendorHook[AgentEngineOptions], AgentEngineSdkHook):
 
     def consult(self, call: Consultation[AgentEngineOptions]) -> ManagedAgentResponse:
         """Call the engine in the way that its framework needs."""
+        self.cached("imports", _import_sdk)
         from airflow_consult.google import _adk, _methods, _query
 
         key = (call.agent, call.options.class_method, call.options.class_method and call.options.input_key)
         engine = self.cached(key, lambda: self._new_engine(call))
-        return (_adk if engine.method.framework == _methods.ADK else _query).consult(engine, call)
+        consult = _adk.consult if engine.method.framework == _methods.ADK else _query.consult
+        return consult(engine, call)
 
     def sort_error(self, error: Exception, call: Exchange[AgentEngineOptions]) -> ManagedAgentError | None:
         """Sort the errors of Google's SDK."""
@@ -75,7 +79,7 @@ class AgentEngineHook(VendorHook[AgentEngineOptions], AgentEngineSdkHook):
         from airflow_consult.google._engine import Engine, find_method
 
         location = location_of(call.agent)
-        service = self.cached(location, lambda: self._new_service(location))
+        service = self.cached(("service", location), lambda: self._new_service(location))
         return Engine(service, find_method(service, call), self.user_id)
 
     def _new_service(self, location: str) -> "Service":
@@ -98,3 +102,15 @@ class AgentEngineHook(VendorHook[AgentEngineOptions], AgentEngineSdkHook):
                 f"The connection {self.gcp_conn_id!r} gives no credentials: {type(error).__name__}: {error}.",
                 remedy="Give it a valid key, or give the worker application default credentials.",
             ) from error
+
+
+def _import_sdk() -> None:
+    # The imports make no garbage, yet the collector would spend a third of their time looking for it.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        import_module("airflow.providers.google.common.hooks.base_google")
+        import_module("airflow_consult.google._engine")
+    finally:
+        if was_collecting:
+            gc.enable()

@@ -8,7 +8,7 @@ from airflow_consult.google._address import Endpoint
 try:
     from airflow.sdk import BaseHook
 except ImportError:  # Before Airflow 3.1.
-    from airflow.hooks.base import BaseHook  # type: ignore[no-redef]
+    from airflow.hooks.base import BaseHook  # type: ignore[attr-defined, no-redef]
 
 if TYPE_CHECKING:
     from google.cloud.aiplatform_v1 import ReasoningEngineExecutionServiceClient
@@ -52,7 +52,7 @@ class AgentEngineSdkHook(BaseHook):
 
     def _connection(self) -> Any:
         """Return the named connection, or ``None`` where the author asked for the worker's credentials."""
-        from airflow.exceptions import AirflowNotFoundException
+        from airflow.exceptions import AirflowNotFoundException  # type: ignore[attr-defined]
 
         if self.gcp_conn_id is None:
             return None

@@ -17,7 +17,7 @@ from airflow_consult.google._address import Endpoint
 from airflow_consult.google._channels import open_channel
 from airflow_consult.google._credentials import Metadata, authorization, refresh
 from airflow_consult.google._errors import sdk_error
-from google.api.httpbody_pb2 import HttpBody
+from google.api.httpbody_pb2 import HttpBody  # type: ignore[import-untyped]
 from google.cloud.aiplatform_v1 import types
 from google.protobuf.struct_pb2 import Value
 

@@ -10,20 +10,17 @@ import secrets
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Literal
-from urllib.parse import parse_qs, unquote
+from urllib.parse import unquote
 
 import grpc
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
-from google.api.httpbody_pb2 import HttpBody
-from google.auth import jwt
+from google.api.httpbody_pb2 import HttpBody  # type: ignore[import-untyped]
 from google.cloud.aiplatform_v1 import types
 from google.protobuf import json_format
 
 from airflow_consult.devkit.emulators import _agent_engine_apps as apps
 from airflow_consult.devkit.emulators import _agent_engine_container as container
+from airflow_consult.devkit.emulators._agent_engine_key import ServiceAccountKey
 from airflow_consult.devkit.emulators._base import Failure, Invocation, Reply
 from airflow_consult.devkit.emulators._http import FAILURE_STATUSES, HttpEmulator, HttpRequest
 
@@ -85,6 +82,7 @@ class AgentEngineEmulator(HttpEmulator):
         """What a class method, ``GetReasoningEngine`` or ``token`` gets in place of being run."""
         self.token_lifetime = 3600
         """Seconds for which a token is said to last."""
+        self._key = ServiceAccountKey()
         self._token = secrets.token_urlsafe()
 
     @property
@@ -94,15 +92,8 @@ class AgentEngineEmulator(HttpEmulator):
 
     @property
     def connection(self) -> dict[str, Any]:
-        """A Google Cloud connection with a throw-away key that only this process's emulators accept."""
-        key = {
-            "type": "service_account",
-            "project_id": "example-project",
-            "client_email": "airflow@example-project.iam.example",
-            "private_key": _key_pair()[0],
-            "token_uri": self._token_uri,
-        }
-        extra = {"keyfile_dict": json.dumps(key), "api_endpoint": self.api_endpoint}
+        """A Google Cloud connection with a throw-away key, whose file lasts as long as the emulator."""
+        extra = {"key_path": str(self._key.path), "api_endpoint": self.api_endpoint}
         return {"conn_type": "google_cloud_platform", "extra": extra}
 
     def answer(self, text: str) -> Reply:
@@ -154,19 +145,18 @@ class AgentEngineEmulator(HttpEmulator):
         self._grpc.start()
         self.port = 0  # The token endpoint takes any port, as the connection gives its address.
         super().start()
-        self._token_uri, self.port = f"{self.url}/token", grpc_port
+        self._key.write(token_uri=f"{self.url}/token")
+        self.port = grpc_port
 
     def stop(self) -> None:
         """Stop listening and drop every connection."""
-        self._grpc.stop(None).wait()
+        self._grpc.stop(grace=0.1).wait()  # With no grace, every idle client logs an error.
         self._pool.shutdown(wait=False)
         super().stop()
 
     def handle(self, request: HttpRequest) -> Reply:
         """Give a token for an assertion that the connection's key has signed."""
-        try:
-            jwt.decode(parse_qs(request.body.decode())["assertion"][0], _key_pair()[1])
-        except (KeyError, ValueError):
+        if not self._key.signed(request):
             return Reply.json({"error": "invalid_grant", "error_description": "Invalid JWT."}, status=400)
         granted = Reply.json({"access_token": self._token, "expires_in": self.token_lifetime})
         return self.overrides.get("token", granted)
@@ -252,12 +242,3 @@ def _status_of(reply: Reply) -> tuple[Any, str]:
         return grpc.StatusCode[_STATUS_NAMES.get(reply.status, "INTERNAL")], reply.body.decode(
             errors="replace"
         )
-
-
-@cache
-def _key_pair() -> tuple[str, str]:
-    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
-    return private.decode(), public.decode()
