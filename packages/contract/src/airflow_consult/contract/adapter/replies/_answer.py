@@ -22,3 +22,8 @@ class Answer:
     structured: Any = None
     usage: ManagedAgentUsage | None = None
     trace_ref: str | None = None
+
+    def of_run(self, usage: ManagedAgentUsage | None, trace_ref: object = None) -> "Answer":
+        """Return a copy with what is known of the run that gave this answer."""
+        trace_ref = trace_ref if trace_ref and isinstance(trace_ref, str) else self.trace_ref
+        return Answer(self.text, self.raw, self.structured, usage or self.usage, trace_ref)

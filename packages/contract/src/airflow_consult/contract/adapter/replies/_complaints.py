@@ -7,51 +7,72 @@ from airflow_consult.contract.adapter.replies._envelopes import ANSWER_KEYS, BOO
 from airflow_consult.contract.adapter.replies._failures import reported
 from airflow_consult.contract.adapter.replies._shapes import Object, first, string
 
-_ERRORS = ("error", "errors", "error_message", "errorMessage", "exception")
-_CODES = ("error_type", "errorType", "error_code", "errorCode", "code", "status_code", "statusCode")
+_ERRORS = ("error", "error_message", "errorMessage")
+_ERROR_NAMES = ("error_type", "errorType", "error_code", "errorCode")
+_STATUSES = ("code", "status_code", "statusCode", "status")
 _DETAILS = ("message", "detail", "details", "reason", "body", "content", "data", "text")
-_VERDICTS = ("status", "type", "event", "success", "ok")
-_SIGNS = frozenset({*_ERRORS, *_CODES, *_VERDICTS})
+_SIGNS = frozenset({*_ERRORS, *_ERROR_NAMES, *_STATUSES, "type", "event", "success"})
 _VOCABULARY = _SIGNS.union(
     _DETAILS,
     ANSWER_KEYS,
     BOOKKEEPING,
-    {"traceback", "stack", "stack_trace", "stackTrace", "retryable", "param"},
+    ("traceback", "stack", "stack_trace", "stackTrace", "original_type", "retryable", "param", "hint"),
+    ("ok", "done", "sequence_number"),
 )
+# Agent Engine may give a gRPC status by its number.
+_GRPC_STATUS = {
+    4: "DEADLINE_EXCEEDED",
+    8: "RESOURCE_EXHAUSTED",
+    10: "ABORTED",
+    13: "INTERNAL",
+    14: "UNAVAILABLE",
+}
 
 
 def complaint(frame: Any) -> ManagedAgentError | None:
-    """Return the error that ``frame`` states. An object that also has fields of its own is data."""
-    if not isinstance(frame, dict) or _SIGNS.isdisjoint(frame) or not _states_failure(frame):
+    """Return the error that ``frame`` is. An object that also has fields of its own is data."""
+    if not isinstance(frame, dict) or _SIGNS.isdisjoint(frame) or not states_failure(frame):
         return None
     if any(key not in _VOCABULARY and value is not None for key, value in frame.items()):
         return None
-    said = [frame.get(key) for key in (*_ERRORS, *_DETAILS, *ANSWER_KEYS)]
-    detail = next((each for each in said if each and isinstance(each, str | dict | list)), None)
-    if isinstance(detail, list):
-        detail = detail[0]
-    codes = [frame.get(key) for key in _CODES]
-    if type(frame.get("status")) is int:
-        codes.append(frame["status"])
+    return stated_error(frame)
+
+
+def states_failure(frame: Object) -> bool:
+    """Tell whether ``frame`` says that something failed, be it the agent or what it was asked about."""
+    for key in _SIGNS.intersection(frame):
+        value = frame[key]
+        if key in _ERRORS:
+            failed = value is True or (value and isinstance(value, str | dict | list))
+        elif key in _ERROR_NAMES:
+            failed = value
+        elif (word := string(value).lower()) == "error":
+            failed = True
+        else:
+            failed = (
+                (key == "status" and word in ("failed", "failure"))
+                or (key == "success" and value is False)
+                or (key in _STATUSES and type(value) is int and 400 <= value < 600)
+            ) and first(frame, *_DETAILS) is not None
+        if failed:
+            return True
+    return False
+
+
+def stated_error(frame: Object) -> ManagedAgentError:
+    """Return the error for a frame that states a failure."""
+    said = (frame.get(key) for key in (*_ERRORS, *_DETAILS, *ANSWER_KEYS))
+    detail = next((each for each in said if each and isinstance(each, str | dict)), None)
+    codes = _codes(frame)
     if isinstance(detail, dict):
-        codes += [detail.get(key) for key in (*_CODES, "status", "type", "error")]
+        codes += [*_codes(detail), detail.get("type")]
+        if "message" in detail:
+            codes.append(detail.get("error"))
         detail = first(detail, *_DETAILS, *_ERRORS)
-    return reported(detail, *codes)
+    return reported(detail, *(code for code in codes if code not in ("error", "failed", "failure")))
 
 
-def _states_failure(frame: Object) -> bool:
-    error = first(frame, *_ERRORS)
-    if error is True or (error and isinstance(error, str | dict | list)):
-        return True
-    if first(frame, "error_type", "errorType", "error_code", "errorCode"):
-        return True
-    verdict = string(first(frame, "status", "type", "event")).lower()
-    if verdict == "error":
-        return True
-    # Alone, these could be the answer to a question about something else that failed.
-    status = first(frame, "code", "status_code", "statusCode", "status")
-    return first(frame, *_DETAILS) is not None and (
-        verdict in ("failed", "failure")
-        or first(frame, "success", "ok") is False
-        or (type(status) is int and 400 <= status < 600)
-    )
+def _codes(error: Object) -> list[Any]:
+    number = error.get("errorCode")
+    status = _GRPC_STATUS.get(number) if isinstance(number, int) else None
+    return [status, *(error.get(key) for key in (*_ERROR_NAMES, *_STATUSES))]

@@ -1,6 +1,7 @@
 """Server-sent events."""
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from sseclient import SSEClient
@@ -10,7 +11,7 @@ from airflow_consult.contract.adapter.replies._failures import cut_short
 
 # The library splits a whole chunk into lines at once, so a large one is handed over in slices.
 _SLICE = 65_536
-_BLANK_LINE = (b"\n\n", b"\r\r", b"\n\r", b"\n\r\n", b"\r\r\n")
+_TAIL = 1024
 
 
 class Event(NamedTuple):
@@ -25,19 +26,23 @@ def read_events(chunks: Iterable[bytes], *, max_bytes: int) -> Iterator[Event]:
 
     :raises ManagedAgentTransientError: The stream ends inside an event.
     """
-    ended_inside_event = False
+    tail, ended = b"\n\n", False
 
     def slices() -> Iterator[bytes]:
-        nonlocal ended_inside_event
-        tail = b""
+        nonlocal tail, ended
         for chunk in bounded(chunks, max_bytes):
-            tail = tail[-3:] + chunk[-3:]
+            tail = tail[-_TAIL:] + chunk[-_TAIL:]
             for start in range(0, len(chunk), _SLICE):
                 yield chunk[start : start + _SLICE]
-        ended_inside_event = not tail.endswith(_BLANK_LINE)
+        ended = True
 
     for event in SSEClient(slices()).events():
-        # The library dispatches whatever is left when the stream ends.
-        if ended_inside_event:
-            raise cut_short("in the middle of an event")
+        # The library dispatches whatever data is left when the stream ends, and drops any other field.
+        if ended:
+            break
         yield Event(event.event, event.data)
+    else:
+        last_lines = takewhile(bytes.strip, reversed(tail.splitlines()))
+        if all(line.startswith(b":") for line in last_lines):
+            return
+    raise cut_short("in the middle of an event")

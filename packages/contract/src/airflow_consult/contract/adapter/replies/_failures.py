@@ -16,7 +16,7 @@ _TRY_AGAIN = "Try again; if it keeps happening, look in the agent's own logs."
 
 # Stop reasons and error codes of Bedrock, Gemini, OpenAI and Anthropic, in lower case without underscores.
 _BLOCKED = re.compile(
-    r"guardrail(intervened)?$|contentfilter|contentpolicy|responsibleaipolicy|tripwire|prohibitedcontent"
+    r"guardrail|contentfilter|contentpolicy|responsibleaipolicy|tripwire|prohibitedcontent"
     r"|^(image)?(safety|recitation)$|^(blocklist|spii|jailbreak|modelarmor|refusal)$"
 )
 _OUT_OF_ROOM = re.compile(r"^(length|max.*|limit.*|.*contextwindow.*)$")
@@ -25,29 +25,28 @@ _ABANDONED = frozenset({"cancelled", "canceled", "error", "other", "language", "
 _PASSING = re.compile(
     r"throttl|ratelimit|toomanyrequests|resourceexhausted|unavailable|overloaded|timeout|deadlineexceeded"
     r"|^internal$|servererror|internalserver|^aborted$|connect(ion)?(reset|closed)?error|modelnotready"
-    r"|modelstreamerror|malformed(functioncall|tooluse|modeloutput)|unexpectedtoolcall|returnednocontent"
+    r"|modelstreamerror|modelnetwork|retryablemodel|emptytooluse"
+    r"|malformed(functioncall|tooluse|modeloutput)|unexpectedtoolcall|returnednocontent"
     r"|^(408|429|50[0234]|529)$"
 )
 # How boto3 and Google's clients word an error, which is often all that a framework passes on.
 _CODE_IN_MESSAGE = re.compile(r"An error occurred \((\w+)\)|^(?:Error code: )?(\d{3}) (?:[A-Z_]{4,}\b|- )")
 
 
-def _plain(code: Any) -> str:
-    return str(code).replace("_", "").lower() if type(code) in (str, int) else ""
+def _plain(code: str) -> str:
+    return code.replace("_", "").lower()
 
 
 def stop_failure(reason: Any) -> ManagedAgentError | None:
     """Return the error that a model's stop reason stands for, unless the model finished its turn."""
-    plain = _plain(string(reason)[:80])
-    if plain in ("", "stop", "endturn", "tooluse"):
+    if reason in (None, "STOP", "stop", "end_turn", "tool_use"):
         return None
+    reason = string(reason)[:80]
+    plain = _plain(reason)
     if _BLOCKED.search(plain):
         return blocked(reason)
     if _OUT_OF_ROOM.match(plain):
-        return ManagedAgentInvocationError(
-            f"The agent reached a limit before it finished its answer ({reason}).",
-            remedy="Ask for less, or raise that limit in the agent.",
-        )
+        return reached_limit(reason)
     if plain in _PAUSED:
         return waiting()
     if _PASSING.search(plain):
@@ -65,16 +64,17 @@ def check_stop(reason: Any) -> None:
 
 def reported(message: Any, *codes: Any) -> ManagedAgentError:
     """Return the error for a failure that the reply states, sorted by its codes or exception names."""
-    detail = string(message).strip().encode(errors="replace").decode()
+    detail = string(message).strip()
     names = [str(code)[:80] for code in codes if type(code) in (str, int) and code]
     label = f" ({', '.join(dict.fromkeys(names))})" if names else ""
     cause = f"The agent reported an error{label}{': ' if detail else ''}{detail.removesuffix('.')}."
+    cause = cause.encode(errors="replace").decode()
     if quoted := _CODE_IN_MESSAGE.search(detail):
         names.append(quoted[1] or quoted[2])
-    plain = [_plain(name) for name in names]
-    if any(map(_BLOCKED.search, plain)):
-        return blocked(names[0])
-    if any(map(_PASSING.search, plain)):
+    for name in names:
+        if _BLOCKED.search(_plain(name)):
+            return blocked(name)
+    if any(_PASSING.search(_plain(name)) for name in names):
         return ManagedAgentTransientError(cause, remedy=_TRY_AGAIN)
     return ManagedAgentInvocationError(cause, remedy=_SEE_LOGS)
 
@@ -86,10 +86,17 @@ def blocked(reason: str) -> ManagedAgentError:
     )
 
 
+def reached_limit(limit: str) -> ManagedAgentError:
+    return ManagedAgentInvocationError(
+        f"The agent reached a limit before it finished its answer ({limit}).",
+        remedy="Ask for less, or raise that limit in the agent.",
+    )
+
+
 def waiting() -> ManagedAgentError:
     return ManagedAgentInvocationError(
         "The agent paused to wait for approval or other input, and has not answered.",
-        remedy="Consult an agent that needs no approval for this request, or resume the run where it is hosted.",
+        remedy="Ask for something that needs no approval, or resume the run where the agent is hosted.",
     )
 
 

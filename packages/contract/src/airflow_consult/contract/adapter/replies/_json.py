@@ -13,6 +13,7 @@ from airflow_consult.contract.adapter.replies._failures import cut_short, too_de
 _SURROGATE_ESCAPES = re.compile(
     rb"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
 )
+_OPENS_DATA = re.compile(r"\s*+[{[]")
 
 as_json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True, check_circular=False).encode
 
@@ -42,12 +43,11 @@ def parse_json(data: bytes | str) -> Any:
     )
 
 
-def data_in(text: str) -> dict[str, Any] | list[Any] | None:
-    """Return the object or array that ``text`` spells out in full, if it does."""
-    if not text.lstrip().startswith(("{", "[")):
+def data_in(text: str) -> Any:
+    """Return the object or array that ``text`` spells out in full, and ``None`` for any other text."""
+    if not _OPENS_DATA.match(text):
         return None
     try:
-        data: dict[str, Any] | list[Any] = from_json(text.encode(errors="replace"))
+        return from_json(text.encode(errors="replace"))
     except ValueError:
         return None
-    return data

@@ -1,50 +1,67 @@
-"""Keeping reasoning and system prompts out of answers that no framework's reader has taken apart."""
+"""Keeping reasoning and system prompts out of the text and data that are handed over whole."""
 
 import re
 from typing import Any
 
+from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._content import content_of, is_reasoning
 from airflow_consult.contract.adapter.replies._json import as_json
-from airflow_consult.contract.adapter.replies._shapes import dig, first
+from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
+from airflow_consult.contract.adapter.replies._shapes import dig, string
 
-_INLINE_REASONING = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>\s*|\Z)", re.DOTALL)
-_REASONING_KINDS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
-_REASONING_FIELDS = frozenset({"reasoningContent", "reasoning_content"})
-_SIGNS = ('"reasoning', 'thinking"', '"thought"', '"system"', '"developer"')
+_REASONING_TAG = re.compile(r"\s*+<(think|thinking|reasoning)>")
+_PRIVATE_FIELDS = frozenset({"reasoningContent", "reasoning_content", CLASS})
+_SIGNS = ('"reasoning', 'thinking"', '"thought"', '"system"', '"developer"', CLASS, '"not_implemented"')
 
 
 def without_inline_reasoning(text: str) -> str:
-    """Drop the tagged reasoning with which models such as Nova and DeepSeek open their text."""
-    opened = text.lstrip()
-    return _INLINE_REASONING.sub("", opened) if _INLINE_REASONING.match(opened) else text
+    """Drop the tagged reasoning with which models such as Nova and DeepSeek open each turn."""
+    if opening := _REASONING_TAG.match(text):
+        return re.sub(rf"(?s)<{opening[1]}>.*?(?:</{opening[1]}>\s*|\Z)", "", text.lstrip())
+    return text
 
 
-def public_data(data: Any) -> tuple[str, Any]:
-    """Return ``data`` as JSON text and as itself, less any model messages' private parts inside it."""
+def data_answer(data: Any) -> Answer:
+    """Return the answer that is ``data`` itself, less the private parts of any messages inside it."""
+    if data is None or isinstance(data, str):
+        return Answer(data or "")
     text = as_json(data)
     # Searching the text is far quicker than walking the data, and most data holds no messages.
-    if not any(sign in text for sign in _SIGNS):
-        return text, data
-    public = _public(data)
-    return as_json(public), public
+    if any(sign in text for sign in _SIGNS):
+        if _is_private(data):
+            return Answer("")
+        data = _public(data)
+        text = as_json(data)
+    return Answer(text, structured=data)
+
+
+def revived(value: Any) -> Any:
+    """Return the data behind the placeholder that LangChain's ``dumpd`` writes for a foreign object."""
+    if isinstance(value, dict) and value.get("type") == "not_implemented" and "lc" in value:
+        return from_repr(string(value.get("repr"))) or value.get("repr")
+    return value
 
 
 def _public(data: Any) -> Any:
+    data = revived(data)
     if isinstance(data, list):
         return [_public(item) for item in data if not _is_private(item)]
     if isinstance(data, dict):
-        return {key: _public(item) for key, item in data.items() if key not in _REASONING_FIELDS}
+        return {
+            key: _public(item)
+            for key, item in data.items()
+            if key not in _PRIVATE_FIELDS and not _is_private(item)
+        }
     return data
 
 
 def _is_private(item: Any) -> bool:
     if not isinstance(item, dict):
         return False
-    kind = first(item, "type", "block_type")
     return (
-        item.get("thought") is True
-        or item.keys() == {"reasoningContent"}
-        or (kind in _REASONING_KINDS and (kind in item or "block_type" in item or "summary" in item))
-        or (item.get("role") in ("system", "developer") and first(item, "content", "blocks") is not None)
-        or (kind == "system" and "additional_kwargs" in item)
+        is_reasoning(item)
+        or (item.get("role") in ("system", "developer") and content_of(item) is not None)
+        or (item.get("type") == "system" and "additional_kwargs" in item)
         or dig(item, "kwargs", "type") == "system"
+        or item.get(CLASS) == "SystemMessage"
     )

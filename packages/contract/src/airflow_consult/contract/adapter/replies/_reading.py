@@ -1,6 +1,6 @@
 """From decoded values and frames to the answer."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,67 +8,136 @@ from airflow_consult.contract._errors import ManagedAgentInvocationError
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._complaints import complaint
 from airflow_consult.contract.adapter.replies._custom_streams import assemble
-from airflow_consult.contract.adapter.replies._envelopes import (
-    STOP_KEYS,
-    TRACE_KEYS,
-    USAGE_KEYS,
-    envelope_key,
-)
-from airflow_consult.contract.adapter.replies._failures import check_stop, no_answer, too_deep
+from airflow_consult.contract.adapter.replies._envelopes import ANSWER_KEYS, envelope_key, with_bookkeeping
+from airflow_consult.contract.adapter.replies._failures import no_answer, too_deep
+from airflow_consult.contract.adapter.replies._frames import unwrapped
 from airflow_consult.contract.adapter.replies._frameworks import framework_of
 from airflow_consult.contract.adapter.replies._json import data_in
-from airflow_consult.contract.adapter.replies._private import public_data, without_inline_reasoning
-from airflow_consult.contract.adapter.replies._shapes import first, string
-from airflow_consult.contract.adapter.replies._usage import total_usage
+from airflow_consult.contract.adapter.replies._private import data_answer, without_inline_reasoning
+from airflow_consult.contract.adapter.replies._reprs import from_repr, without_classes
+from airflow_consult.contract.adapter.replies._shapes import Object, dig, objects, string
 
 
 def read_value(value: Any, *, text_key: str | None = None) -> Answer:
-    """Find the answer in a reply that is already decoded."""
-    try:
-        return _finished(_value(value, text_key), raw=value)
-    except RecursionError:
-        raise too_deep() from None
+    """Find the answer in a reply that is already decoded.
+
+    :param text_key: The field that holds the answer; ``a.b`` names one inside another.
+    """
+    return _answer(_from_value, value, text_key)
 
 
 def read_frames(frames: Iterable[Any], *, text_key: str | None = None) -> Answer:
     """Find the answer in a stream whose frames are already decoded."""
-    raw = list(frames)
-    if not raw:
-        raise no_answer()
-    for frame in raw:
-        if failure := complaint(frame):
-            raise failure
-    if framework := framework_of(raw):
-        return _finished(framework.read(raw), raw=raw)
-    return _finished(_value(raw[0] if len(raw) == 1 else assemble(raw, text_key), text_key), raw=raw)
+    return _answer(_from_frames, list(frames), text_key)
 
 
-def _value(value: Any, text_key: str | None) -> Answer:
-    if value is None:
-        raise no_answer()
-    if failure := complaint(value):
-        raise failure
-    if text_key and isinstance(value, dict) and text_key in value:
-        return replace(_value(value[text_key], None), structured=value)
-    frames = value if isinstance(value, list) else [value]
-    if framework := framework_of(frames):
-        return framework.read(frames)
-    if isinstance(value, str):
-        return Answer(value)
-    if isinstance(value, dict) and (key := envelope_key(value)):
-        check_stop(first(value, *STOP_KEYS))
-        inner = _value(value[key], text_key)
-        usage = total_usage([first(value, *USAGE_KEYS)]) or inner.usage
-        return replace(inner, usage=usage, trace_ref=string(first(value, *TRACE_KEYS)) or inner.trace_ref)
-    if text_key:
-        raise ManagedAgentInvocationError(f"The reply has no {text_key!r}.", remedy="Check text_key.")
-    text, data = public_data(value)
-    return Answer(text, structured=data)
+def read_text(text: str) -> Answer:
+    """Make an answer of what is known to be a model's final text, and so is no envelope or error."""
+    return _answer(lambda raw, _: Answer(raw), text, None)
 
 
-def _finished(found: Answer, *, raw: Any) -> Answer:
+def _answer(read: Callable[[Any, str | None], Answer], raw: Any, text_key: str | None) -> Answer:
+    try:
+        found = read(raw, text_key)
+    except RecursionError:
+        raise too_deep() from None
     text = without_inline_reasoning(found.text)
     if not text or text.isspace():
         raise no_answer()
+    if not text.isascii():
+        text = text.encode(errors="replace").decode()
     structured = data_in(text) if found.structured is None else found.structured
     return Answer(text, raw, structured, found.usage, found.trace_ref)
+
+
+def _from_frames(frames: list[Any], text_key: str | None) -> Answer:
+    if not frames:
+        raise no_answer()
+    for frame in frames:
+        if failure := complaint(frame):
+            raise failure
+    if framework := framework_of(frames):
+        return _narrowed(framework.read(frames), text_key)
+    if (inner := unwrapped(frames)) is not frames:
+        return _from_frames(inner, text_key)
+    keyed = [frame for frame in objects(frames) if _field(frame, text_key) is not None] if text_key else []
+    if len(keyed) == 1:
+        return _from_value(keyed[0], text_key)
+    value, records, bookkeeping = assemble(frames, text_key)
+    answer = _from_value(value, None if keyed else text_key)
+    if records and answer.structured is None:
+        answer = replace(answer, structured=data_answer(records).structured)
+    return with_bookkeeping(answer, bookkeeping)
+
+
+def _from_value(value: Any, text_key: str | None) -> Answer:
+    if isinstance(value, str):
+        return _from_text(value, text_key)
+    if failure := complaint(value):
+        raise failure
+    if text_key and isinstance(value, dict) and (chosen := _field(value, text_key)) is not None:
+        answer = _from_value(chosen, None)
+        if answer.structured is None:
+            answer = replace(answer, structured=data_answer(value).structured)
+        return with_bookkeeping(answer, value)
+    if framework := framework_of([value]):
+        return _narrowed(framework.read([value]), text_key)
+    if isinstance(value, list) and (framework := framework_of(value[:1])):
+        return _narrowed(framework.read(value), text_key)
+    return _from_object(value, text_key) if isinstance(value, dict) else data_answer(value)
+
+
+def _from_text(text: str, text_key: str | None) -> Answer:
+    """Read text, which may be a reply that was encoded twice."""
+    if data := data_in(text):
+        answer = _from_value(data, text_key)
+        if answer.structured == data and not text_key:
+            return replace(answer, text=text)
+        # What looks like an envelope may also be a model's structured output.
+        if answer.structured is None and isinstance(data, dict) and answer.text in data.values():
+            return replace(answer, structured=data_answer(data).structured)
+        return answer
+    if data := from_repr(text):
+        answer = _from_value(data, text_key)
+        if answer.structured != without_classes(data) or text_key:
+            return answer
+    return Answer(text)
+
+
+def _from_object(value: Object, text_key: str | None) -> Answer:
+    if not value:
+        raise no_answer()
+    key = envelope_key(value)
+    if text_key and not (key and (isinstance(value[key], dict) or data_in(string(value[key])))):
+        raise _missing(text_key, value)
+    if key:
+        return with_bookkeeping(_from_value(value[key], text_key), value)
+    inner = {key: _from_value(value[key], None) for key in ANSWER_KEYS if framework_of([value.get(key)])}
+    answer = data_answer(value | {key: each.text for key, each in inner.items()} if inner else value)
+    for each in inner.values():
+        answer = answer.of_run(each.usage, each.trace_ref)
+    return with_bookkeeping(answer, value) if not value.keys().isdisjoint(ANSWER_KEYS) else answer
+
+
+def _narrowed(answer: Answer, text_key: str | None) -> Answer:
+    """Apply ``text_key`` to a framework's answer, if that has fields."""
+    if not text_key:
+        return answer
+    data = answer.structured or data_in(answer.text)
+    if not isinstance(data, dict):
+        return answer
+    if (chosen := _field(data, text_key)) is None:
+        raise _missing(text_key, data)
+    return replace(answer, text=data_answer(chosen).text, structured=data)
+
+
+def _field(value: Object, text_key: str) -> Any:
+    return value[text_key] if text_key in value else dig(value, *text_key.split("."))
+
+
+def _missing(text_key: str, value: Object) -> ManagedAgentInvocationError:
+    fields = ", ".join(repr(key) for key in list(value)[:20])
+    return ManagedAgentInvocationError(
+        f"The reply has nothing at text_key={text_key!r}; its fields are {fields}.",
+        remedy="Name the field that holds the answer, or leave text_key out.",
+    )

@@ -11,7 +11,7 @@ class Framework(Protocol):
     """What each module defines. A reply that is one value is a stream of one frame."""
 
     def recognises(self, frame: Any) -> bool:
-        """Tell whether only this framework would send ``frame``."""
+        """Tell whether only this framework would send ``frame``, which is an object or an array."""
 
     def read(self, frames: list[Any]) -> Answer:
         """Return the answer in ``frames``, of which at least one was recognised, or raise."""
@@ -23,7 +23,8 @@ _FRAMEWORKS = [cast(Framework, import_module(f"{__name__}.{each.name}")) for eac
 def framework_of(frames: list[Any]) -> Framework | None:
     """Return the framework of the first frame that has one."""
     for frame in frames:
-        for framework in _FRAMEWORKS:
-            if framework.recognises(frame):
-                return framework
+        if isinstance(frame, dict | list):
+            for framework in _FRAMEWORKS:
+                if framework.recognises(frame):
+                    return framework
     return None

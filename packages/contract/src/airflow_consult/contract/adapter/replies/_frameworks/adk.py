@@ -1,30 +1,166 @@
-"""Google's Agent Development Kit."""
+"""Google's Agent Development Kit, whose events come with keys in snake case or in camel case."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._complaints import complaint
 from airflow_consult.contract.adapter.replies._content import text_of
-from airflow_consult.contract.adapter.replies._failures import check_stop, ended_on_tool, reported, waiting
-from airflow_consult.contract.adapter.replies._shapes import dig, objects
+from airflow_consult.contract.adapter.replies._failures import (
+    cut_short,
+    ended_on_tool,
+    no_answer,
+    reported,
+    stop_failure,
+    waiting,
+)
+from airflow_consult.contract.adapter.replies._private import data_answer, without_inline_reasoning
+from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._usage import total_usage
+
+_CALL = ("function_call", "functionCall")
+_RESPONSE = ("function_response", "functionResponse")
+_CODE = ("executable_code", "executableCode", "code_execution_result", "codeExecutionResult")
+_STEPS = frozenset({*_CALL, *_RESPONSE, *_CODE})
 
 
 def recognises(frame: Any) -> bool:
-    return isinstance(frame, dict) and "author" in frame and "invocation_id" in frame
+    return _is_event(frame) or (isinstance(frame, dict) and "events" in frame and bool(_events(frame)))
 
 
 def read(frames: list[Any]) -> Answer:
-    events = [event for event in objects(frames) if not event.get("partial")]
-    texts = {}
+    events = [event for frame in frames for event in _events(frame)]
+    root = _Branch()
     for event in events:
-        if event.get("error_code"):
-            raise reported(event.get("error_message"), event["error_code"])
-        if event.get("long_running_tool_ids"):
-            raise waiting()
-        check_stop(event.get("finish_reason"))
-        parts = objects(dig(event, "content", "parts"))
-        texts[event.get("branch")] = None if any("function_call" in p for p in parts) else text_of(parts)
-    if None in texts.values():
-        raise ended_on_tool()
-    usage = total_usage(event.get("usage_metadata") for event in events)
-    return Answer("\n\n".join(texts.values()), usage=usage, trace_ref=frames[0].get("invocation_id"))
+        _see(root, event)
+    answers = list(root.answers())
+    if not answers:
+        raise no_answer()
+    if len(answers) > 1:
+        answers = [Answer("\n\n".join(without_inline_reasoning(answer.text) for answer in answers))]
+    whole = (event for event in events if not event.get("partial"))
+    usage = total_usage(first(event, "usage_metadata", "usageMetadata") for event in whole)
+    return answers[0].of_run(usage, first(events[-1], "invocation_id", "invocationId"))
+
+
+def _is_event(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and "author" in value
+        and ("invocation_id" in value or "invocationId" in value)
+    )
+
+
+def _events(frame: Any) -> list[Object]:
+    if _is_event(frame):
+        return [frame]
+    # As streaming_agent_run_with_events wraps them, or a named server-sent event.
+    wrapped = dig(frame, "events") or [dig(frame, "data")]
+    return [event for event in objects(wrapped) if _is_event(event)]
+
+
+@dataclass
+class _Branch:
+    """A line of agents that run in turn. The last to speak, or a closing parallel stage, has the answer."""
+
+    answer: Answer | None = None
+    author: Any = None
+    problem: Exception | None = None
+    stage: str | None = None
+    members: dict[str, "_Branch"] = field(default_factory=dict)
+    writers: dict[str, Any] = field(default_factory=dict)
+    revised: Answer | None = None
+
+    def find(self, path: str) -> "_Branch":
+        """Follow a path of ``stage.member`` pairs, or of a workflow's ``node@run`` names."""
+        branch, names = self, iter(path.split(".") if path else ())
+        for name in names:
+            stage, member = ("", name) if "@" in name else (name, next(names, ""))
+            if branch.stage != stage:
+                branch.stage, branch.members = stage, {}
+            branch.answer = branch.problem = None
+            branch = branch.members.get(member) or branch.members.setdefault(member, _Branch())
+        return branch
+
+    def say(self, answer: Answer, event: Object) -> None:
+        self.answer, self.author, self.problem = answer, event["author"], None
+        self.stage, self.members = None, {}
+        state = first(event.get("actions"), "state_delta", "stateDelta")
+        for key in state if isinstance(state, dict) else ():
+            # An agent that saves its text over another's is revising a document.
+            if state[key] == answer.text and self.writers.setdefault(key, self.author) != self.author:
+                self.revised = answer
+
+    def answers(self) -> Iterator[Answer]:
+        if self.problem:
+            raise self.problem
+        if self.answer:
+            yield self.answer
+        for member in self.members.values():
+            yield from member.answers()
+
+
+def _see(root: _Branch, event: Object) -> None:
+    parts = objects(dig(event, "content", "parts"))
+    failure = _failure(event)
+    if event["author"] == "user" or not (parts or failure or event.get("output") is not None):
+        return
+    branch = root.find(string(event.get("branch")))
+    steps = [at for at, part in enumerate(parts) if not _STEPS.isdisjoint(part) and first(part, *_STEPS)]
+    if failure:
+        branch.problem = failure
+    elif event.get("partial"):
+        branch.problem = branch.problem or cut_short()
+    elif event.get("output") is not None:
+        branch.say(data_answer(event["output"]), event)
+    elif any(first(parts[at], *_CALL) for at in steps):
+        _see_calls(branch, event, parts)
+    elif results := objects([first(parts[at], *_RESPONSE) for at in steps]):
+        _see_results(branch, event, results)
+    # Text before code that the model ran for itself is filler.
+    elif (text := text_of(parts[steps[-1] + 1 :] if steps else parts)).strip():
+        branch.say(Answer(text), event)
+    elif steps or any(part.get("thought") for part in parts):
+        branch.problem = ended_on_tool() if steps else no_answer()
+
+
+def _failure(event: Object) -> Exception | None:
+    if failure := stop_failure(first(event, "finish_reason", "finishReason")):
+        return failure
+    code, message = first(event, "error_code", "errorCode"), first(event, "error_message", "errorMessage")
+    return reported(message, code) if (code or message) and code != "STOP" else None
+
+
+def _see_calls(branch: _Branch, event: Object, parts: list[Object]) -> None:
+    names = [string(dig(first(part, *_CALL), "name")) for part in parts]
+    # Later agents of a sequence run on regardless, but the approval or credential is still awaited.
+    if any(name.startswith("adk_request_") for name in names):
+        raise waiting()
+    if "exit_loop" in names and branch.author in (None, event["author"]) and (text := text_of(parts)).strip():
+        branch.say(Answer(text), event)
+    branch.problem = (
+        waiting() if first(event, "long_running_tool_ids", "longRunningToolIds") else ended_on_tool()
+    )
+
+
+def _see_results(branch: _Branch, event: Object, results: list[Object]) -> None:
+    actions = event.get("actions")
+    if not first(actions, "skip_summarization", "skipSummarization"):
+        branch.problem = branch.problem or ended_on_tool()
+    elif dig(actions, "escalate") and (branch.answer or branch.members):
+        # The tool only ends a loop, so what was said before it stands.
+        branch.answer, branch.problem = (branch.answer and branch.revised) or branch.answer, None
+    elif not first(actions, "transfer_to_agent", "transferToAgent"):
+        values = [_returned(result.get("response")) for result in results]
+        branch.say(data_answer(values[0] if len(values) == 1 else values), event)
+        branch.problem = complaint(values[0])
+
+
+def _returned(response: Any) -> Any:
+    """Undo ADK's wrapping of whatever a tool returned that is not a dict."""
+    return (
+        response["result"]
+        if isinstance(response, dict) and response.keys() == {"result"}
+        else response or None
+    )

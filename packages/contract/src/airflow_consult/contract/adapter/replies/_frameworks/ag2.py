@@ -1,14 +1,41 @@
-"""AG2."""
+"""AG2's chat results and run responses."""
 
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._shapes import string
+from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
+from airflow_consult.contract.adapter.replies._failures import ended_on_tool
+from airflow_consult.contract.adapter.replies._private import data_answer
+from airflow_consult.contract.adapter.replies._shapes import dig, first, objects
+from airflow_consult.contract.adapter.replies._usage import total_usage
 
 
 def recognises(frame: Any) -> bool:
-    return isinstance(frame, dict) and "summary" in frame and "cost" in frame and "messages" in frame
+    return (
+        isinstance(frame, dict)
+        and "summary" in frame
+        and "cost" in frame
+        and ("last_speaker" in frame or "chat_history" in frame)
+    )
 
 
 def read(frames: list[Any]) -> Answer:
-    return Answer(string(frames[-1]["summary"]))
+    result = next(filter(recognises, reversed(frames)))
+    # The first message is the question. Roles are no guide, as they depend on whose view this is.
+    replies = objects(first(result, "messages", "chat_history"))[1:]
+    said = [reply for reply in replies if calls_tool(reply) or _text(reply)]
+    if said and (calls_tool(said[-1]) or said[-1].get("role") == "tool"):
+        summary = result["summary"]
+        if not summary or summary == said[-1].get("content"):
+            raise ended_on_tool()
+    summary = dig(result, "summary", "content") or result["summary"]
+    answer = Answer(summary.rstrip()) if isinstance(summary, str) else data_answer(summary)
+    if not answer.text and said:
+        answer = Answer(_text(said[-1]))
+    costs = dig(result, "cost", "usage_including_cached_inference")
+    by_model = dig(costs, "models") or costs
+    return answer.of_run(total_usage(by_model.values() if isinstance(by_model, dict) else ()))
+
+
+def _text(message: dict[str, Any]) -> str:
+    return text_of(message.get("content")).rstrip().removesuffix("TERMINATE").rstrip()

@@ -1,19 +1,235 @@
-"""LangGraph."""
+"""LangGraph's state and stream modes, and LangChain's messages as ``dumpd`` or ``model_dump`` writes them."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._content import text_of
-from airflow_consult.contract.adapter.replies._shapes import dig, objects
+from airflow_consult.contract.adapter.replies._complaints import complaint
+from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
+from airflow_consult.contract.adapter.replies._envelopes import envelope_key, own_fields
+from airflow_consult.contract.adapter.replies._failures import (
+    check_stop,
+    cut_short,
+    ended_on_tool,
+    no_answer,
+    reached_limit,
+    reported,
+    waiting,
+)
+from airflow_consult.contract.adapter.replies._json import data_in
+from airflow_consult.contract.adapter.replies._private import data_answer, revived
+from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
+from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._usage import total_usage
+
+_ANSWERING_MODES = ("values", "updates", "messages")
+_MODES = (*_ANSWERING_MODES, "custom", "debug", "tasks", "checkpoints")
+_INTERRUPTED = {"__interrupt__": True}
+_ROLES = {
+    **dict.fromkeys(("ai", "assistant", "AIMessage", "AIMessageChunk"), "ai"),
+    **dict.fromkeys(("human", "user", "HumanMessage"), "human"),
+    **dict.fromkeys(("tool", "function", "ToolMessage", "ToolMessageChunk", "FunctionMessage"), "tool"),
+}
+_NOT_STATE = ("messages", "input", "structured_response", "remaining_steps", "jump_to", CLASS)
+_OUT_OF_STEPS = "Sorry, need more steps to process this request."
 
 
 def recognises(frame: Any) -> bool:
-    return any("lc" in message for message in objects(dig(frame, "messages")))
+    mode, payload = _part(frame)
+    if mode or _holds_messages(payload):
+        return True
+    return isinstance(payload, dict) and (
+        "__interrupt__" in payload or _is_message(payload) or _is_state(payload) or _is_update(payload)
+    )
 
 
 def read(frames: list[Any]) -> Answer:
-    last = objects(dig(frames[-1], "messages"))[-1]
-    return Answer(
-        text_of(dig(last, "kwargs", "content")), usage=total_usage([dig(last, "kwargs", "usage_metadata")])
+    run = _Run()
+    for frame in frames:
+        run.see(*_part(from_repr(frame) if isinstance(frame, str) else frame))
+    return run.answer(streamed=len(frames) > 1)
+
+
+def _part(frame: Any) -> tuple[str, Any]:
+    """Split a frame into its stream mode, where it names one, and its payload."""
+    frame = revived(frame)
+    if isinstance(frame, list) and len(frame) in (2, 3):
+        namespaced = isinstance(frame[0], list) and all(":" in string(name) for name in frame[0])
+        *labels, payload = frame[namespaced:]
+        if isinstance(payload, dict) or _holds_messages(payload):
+            if namespaced and not labels:
+                return "subgraph", payload
+            if len(labels) == 1 and labels[0] in _MODES:
+                return labels[0], payload
+    elif isinstance(frame, dict) and "data" in frame:
+        name = string(frame.get("event"))
+        if name.startswith("on_") and "run_id" in frame:
+            return name, frame
+        if name in _ANSWERING_MODES and len(frame) == 2:
+            return name, frame["data"]
+        if "ns" in frame and frame.get("type") in _MODES:
+            return frame["type"], _INTERRUPTED if frame.get("interrupts") else frame["data"]
+    elif isinstance(frame, dict) and "value" in frame and isinstance(frame.get("interrupts"), list):
+        return "values", _INTERRUPTED if frame["interrupts"] else frame["value"]
+    return "", frame
+
+
+def _holds_messages(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and _is_message(value[0])
+
+
+def _is_message(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if "lc" in value:
+        return isinstance(value.get("kwargs"), dict) and "content" in value["kwargs"]
+    return "response_metadata" in value and "content" in value
+
+
+def _messages(state: Any) -> list[Any]:
+    messages = dig(state, "messages")
+    return messages if isinstance(messages, list) else [messages] if messages else []
+
+
+def _is_state(value: Object) -> bool:
+    return "messages" in value and any(map(_is_message, _messages(value)))
+
+
+def _is_update(value: Object) -> bool:
+    """Tell ``{node: what it returned}``."""
+    if len(value) != 1:
+        return False
+    (update,) = value.values()
+    if not isinstance(update, dict) or "messages" not in update:
+        return False
+    # A node may also write its message as a dict or as a pair.
+    written = [
+        each[0] if isinstance(each, list) and each else dig(each, "role") for each in _messages(update)
+    ]
+    return _is_state(update) or (len(update) == 1 and written in (["assistant"], ["ai"]))
+
+
+@dataclass
+class _Message:
+    role: str
+    pieces: list[str] = field(default_factory=list)
+    usage: list[Any] = field(default_factory=list)
+    calls_tool: bool = False
+    failed: bool = False
+    finished: bool = False
+    stop: Any = None
+    id: Any = None
+
+
+class _Run:
+    """The messages since the question, and the rest of the graph's state."""
+
+    def __init__(self) -> None:
+        self.messages: dict[object, _Message] = {}
+        self.state: Object = {}
+        self.running = False
+        self.run_id: Any = None
+
+    def see(self, mode: str, payload: Any) -> None:
+        if mode.startswith("on_"):
+            self._see_event(mode, payload)
+        elif mode not in ("", "subgraph", *_ANSWERING_MODES):
+            return
+        elif isinstance(payload, list):
+            for message in filter(_is_message, payload):
+                self._see_message(message)
+        elif not isinstance(payload, dict):
+            return
+        elif _is_message(payload):
+            self._see_message(payload)
+        elif "__interrupt__" in payload:
+            raise waiting()
+        elif mode == "updates" or (mode != "values" and _wraps_update(payload)):
+            for update in payload.values():
+                for each in objects(update if isinstance(update, list) else [update]):
+                    self._see_state(each)
+        elif mode or "messages" in payload:
+            self._see_state(payload)
+
+    def _see_event(self, name: str, event: Object) -> None:
+        """Take in one of ``astream_events``, in which only the outermost run has the answer."""
+        if name == "on_chat_model_stream":
+            self.see("messages", [dig(event, "data", "chunk")])
+        elif name.startswith("on_chain_") and not event.get("parent_ids"):
+            self.running, self.run_id = name != "on_chain_end", event["run_id"]
+            output = first(event["data"], "output", "chunk")
+            if isinstance(output, str) and not self.running:
+                self._see_message({"content": output})
+            elif not self.running or dig(output, "__interrupt__") is not None:
+                self.see("values", output)
+
+    def _see_state(self, state: Object) -> None:
+        if "__interrupt__" in state:
+            raise waiting()
+        self.state.update(state)
+        for message in _messages(state):
+            if isinstance(message, list) and len(message) == 2:
+                self._see_message({"role": message[0], "content": message[1]})
+            elif isinstance(message, dict):
+                self._see_message(message)
+
+    def _see_message(self, message: Object) -> None:
+        fields = message["kwargs"] if "lc" in message and _is_message(message) else message
+        kind = string(first(fields, "role", "type", CLASS) or "ai")
+        role = _ROLES.get(kind)
+        # Supervisors get their workers' answers as human messages that carry the worker's name.
+        if role == "human" and not (fields.get("name") and self.messages):
+            self.messages.clear()
+        if role is None:
+            return
+        chunk = kind.endswith("Chunk")
+        key = string(fields.get("id")) or (kind if chunk else len(self.messages))
+        earlier = self.messages.pop(key, None)
+        seen = self.messages[key] = earlier if chunk and earlier else _Message(role, id=fields.get("id"))
+        if role == "human" and len(self.messages) > 1:
+            seen.role = "ai"
+        seen.pieces.append(text_of(fields.get("content")))
+        if usage := fields.get("usage_metadata"):
+            seen.usage.append(usage)
+        seen.calls_tool |= calls_tool(fields) or bool(first(fields, "invalid_tool_calls"))
+        seen.failed = fields.get("status") == "error"
+        metadata = fields.get("response_metadata")
+        seen.stop = first(metadata, "finish_reason", "stop_reason", "stopReason", "done_reason") or seen.stop
+        seen.stop = dig(metadata, "incomplete_details", "reason") or seen.stop
+        if dig(fields, "additional_kwargs", "refusal"):
+            seen.stop = "refusal"
+        seen.finished |= not chunk or bool(seen.stop) or fields.get("chunk_position") == "last"
+
+    def answer(self, *, streamed: bool) -> Answer:
+        last = next(reversed(self.messages.values()), _Message("human", finished=True))
+        check_stop(last.stop)
+        if self.running or not last.finished:
+            raise cut_short()
+        usage = total_usage(report for message in self.messages.values() for report in message.usage)
+        return self._final(last, streamed).of_run(usage, self.run_id or (last.role == "ai" and last.id))
+
+    def _final(self, last: _Message, streamed: bool) -> Answer:
+        if (structured := self.state.get("structured_response")) is not None:
+            return data_answer(structured)
+        rest = {key: value for key, value in self.state.items() if key not in _NOT_STATE}
+        text = "".join(last.pieces)
+        if last.role == "human":
+            if failure := complaint(rest):
+                raise failure
+            if not any(rest[key] for key in own_fields(rest)):
+                raise no_answer()
+            return data_answer(rest[key] if (key := envelope_key(rest)) else rest)
+        # A run that returns after a tool's message has a return_direct tool; a stream may just have been cut.
+        if last.calls_tool or (last.role == "tool" and streamed):
+            raise ended_on_tool()
+        if last.failed:
+            raise reported(text)
+        if text == _OUT_OF_STEPS:
+            raise reached_limit("steps")
+        return Answer(text, structured=data_in(text) or data_answer(rest or None).structured)
+
+
+def _wraps_update(payload: Object) -> bool:
+    return "messages" not in payload and all(
+        each is None or isinstance(each, dict) for each in payload.values()
     )

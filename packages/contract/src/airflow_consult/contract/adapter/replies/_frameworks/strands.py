@@ -4,34 +4,182 @@ from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
-from airflow_consult.contract.adapter.replies._failures import check_stop, cut_short, ended_on_tool
-from airflow_consult.contract.adapter.replies._shapes import dig, string
+from airflow_consult.contract.adapter.replies._failures import (
+    check_stop,
+    cut_short,
+    ended_on_tool,
+    reported,
+    waiting,
+)
+from airflow_consult.contract.adapter.replies._private import data_answer
+from airflow_consult.contract.adapter.replies._reprs import from_repr
+from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._usage import total_usage
+
+_STREAM_ERRORS = frozenset(
+    {
+        *("internalServerException", "validationException", "runtimeClientError", "throttlingException"),
+        *("modelStreamErrorException", "serviceUnavailableException"),
+    }
+)
+_CONVERSE = _STREAM_ERRORS | {"messageStart", "contentBlockDelta", "messageStop"}
+_SIGNS = _CONVERSE | {
+    "init_event_loop",
+    "event_loop_cycle_id",
+    "current_tool_use",
+    "force_stop_reason",
+    "hookEvent",
+}
 
 
 def recognises(frame: Any) -> bool:
     if not isinstance(frame, dict):
         return False
-    event = frame.get("event", frame)
-    return (
-        "init_event_loop" in frame
-        or (isinstance(event, dict) and ("messageStart" in event or "contentBlockDelta" in event))
-        or (frame.get("role") == "assistant" and "content" in frame)
-    )
+    if not _SIGNS.isdisjoint(frame) or _is_interrupt(frame):
+        return True
+    if isinstance(event := frame.get("event"), dict):
+        return "node_id" not in frame and not _CONVERSE.isdisjoint(event)
+    if len(frame) == 1 and "result" in frame:
+        return _is_result(frame["result"])
+    return _is_result(frame) or (len(frame) == 1 and _is_message(frame.get("message")))
 
 
 def read(frames: list[Any]) -> Answer:
-    pieces, usage, stop = [], [], None
+    run = _Run()
     for frame in frames:
-        event = dig(frame, "event") or frame
-        if dig(frame, "role") == "assistant":
-            pieces, stop = [text_of(frame.get("content"))], "tool_use" if calls_tool(frame) else "end_turn"
-        elif dig(event, "messageStart"):
-            pieces, stop = [], None
-        pieces.append(string(dig(event, "contentBlockDelta", "delta", "text")))
-        stop = dig(event, "messageStop", "stopReason") or stop
-        usage.append(dig(event, "metadata", "usage"))
-    check_stop(stop)
-    if stop in (None, "tool_use"):
-        raise ended_on_tool() if stop else cut_short()
-    return Answer("".join(pieces), usage=total_usage(usage))
+        if isinstance(frame, dict):
+            run.see(frame)
+        elif isinstance(frame, str):
+            run.see_string(frame)
+    return run.answer()
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and "role" in value and isinstance(value.get("content"), list)
+
+
+def _is_result(value: Any) -> bool:
+    """Tell an ``AgentResult`` or a Converse response."""
+    if not isinstance(value, dict):
+        return False
+    if "stopReason" in value:
+        return _is_message(dig(value, "output", "message"))
+    return "stop_reason" in value and _is_message(value.get("message"))
+
+
+def _is_interrupt(frame: Object) -> bool:
+    return "reason" in frame and "response" in frame and string(frame.get("id")).startswith("v1:")
+
+
+class _Run:
+    """An agent's latest turn. An entrypoint may pass on any selection of the events that describe it."""
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self.stop: Any = None
+        self.failure: Exception | None = None
+        self.structured: Any = None
+        self.tool_inputs: dict[str, Any] = {}
+        self.cycle: Any = None
+        # With the model's own events present, the others only repeat them.
+        self.has_model_events = False
+        self.usage: dict[str, list[Any]] = {"result": [], "events": [], "messages": []}
+
+    def see(self, frame: Object) -> None:
+        event = frame.get("event", frame)
+        if isinstance(event, dict) and len(event) == 1 and self._see_model_event(event):
+            return
+        if _is_result(result := frame.get("result", frame)):
+            self._see_result(result)
+        elif _is_message(frame.get("message")):
+            self._see_message(frame["message"])
+        elif "force_stop" in frame:
+            self.failure = reported(frame.get("force_stop_reason"))
+        elif "tool_interrupt_event" in frame or _is_interrupt(frame):
+            self.failure = waiting()
+        elif not self.has_model_events:
+            self._see_callback(frame)
+
+    def see_string(self, frame: str) -> None:
+        if not frame.startswith("{'"):
+            if not self.has_model_events:
+                self._see_callback({"data": frame, "event_loop_cycle_id": self.cycle})
+        elif not self._only_repeats(frame) and isinstance(event := from_repr(frame), dict):
+            self.see(event)
+
+    def _only_repeats(self, printed: str) -> bool:
+        """Tell whether a repr, which is slow to read, can add nothing to the model's own events."""
+        if self.stop == "end_turn" and printed.startswith("{'result': AgentResult(stop_reason='end_turn'"):
+            return self.has_model_events
+        return self.has_model_events and not printed.startswith(("{'result'", "{'message'"))
+
+    def _begin_turn(self, *pieces: str, stop: Any = None) -> None:
+        self.pieces, self.stop, self.failure, self.structured = list(pieces), stop, None, None
+
+    def _see_model_event(self, event: Object) -> bool:
+        ((kind, body),) = event.items()
+        if kind == "contentBlockDelta":
+            self.pieces.append(string(dig(body, "delta", "text")))
+        elif kind == "messageStart":
+            self._begin_turn()
+        elif kind == "messageStop":
+            self.stop = dig(body, "stopReason")
+        elif kind == "metadata":
+            self.usage["events"].append(dig(body, "usage"))
+        elif kind in _STREAM_ERRORS:
+            raise reported(dig(body, "message"), kind)
+        else:
+            return False
+        self.has_model_events = True
+        return True
+
+    def _see_callback(self, frame: Object) -> None:
+        if "current_tool_use" in frame:
+            self._begin_turn(stop="tool_use")
+        elif isinstance(frame.get("data"), str):
+            if self.stop != "unknown" or frame.get("event_loop_cycle_id") != self.cycle:
+                self._begin_turn(stop="unknown")
+            self.cycle = frame.get("event_loop_cycle_id")
+            self.pieces.append(frame["data"])
+
+    def _see_message(self, message: Object) -> None:
+        blocks = objects(message["content"])
+        if message["role"] == "assistant":
+            self.usage["messages"].append(dig(message, "metadata", "usage"))
+            stop = self.stop if self.has_model_events else None
+            self._begin_turn(
+                text_of(blocks), stop=stop or ("tool_use" if calls_tool(message) else "end_turn")
+            )
+            uses = objects([block.get("toolUse") for block in blocks])
+            self.tool_inputs = {string(use.get("toolUseId")): use.get("input") for use in uses}
+        # Structured output is a call to a tool that Strands adds, and that answers in these words.
+        for outcome in objects([block.get("toolResult") for block in blocks]):
+            said = text_of(outcome.get("content"))
+            if said.startswith("Successfully validated ") and said.endswith(" structured output"):
+                self.structured = self.tool_inputs.get(string(outcome.get("toolUseId")))
+
+    def _see_result(self, result: Object) -> None:
+        structured = result.get("structured_output") or self.structured
+        content = dig(result.get("output", result), "message", "content")
+        self._begin_turn(text_of(content), stop=first(result, "stop_reason", "stopReason"))
+        self.structured = structured
+        # An agent that serves many requests accumulates usage over all of them.
+        invocations = objects(dig(result, "metrics", "agent_invocations"))
+        whole = invocations[-1].get("usage") if invocations else dig(result, "metrics", "accumulated_usage")
+        self.usage["result"] = [whole or result.get("usage")]
+        if not self.usage["messages"]:
+            self.usage["messages"].append(dig(result, "message", "metadata", "usage"))
+
+    def answer(self) -> Answer:
+        if self.failure:
+            raise self.failure
+        check_stop(self.stop)
+        usage = total_usage(self.usage["events"]) or total_usage(self.usage["result"])
+        usage = usage or total_usage(self.usage["messages"])
+        if self.structured is not None:
+            return data_answer(self.structured).of_run(usage)
+        if self.stop is None:
+            raise cut_short()
+        if self.stop in ("tool_use", "tool_result"):
+            raise ended_on_tool()
+        return Answer("".join(self.pieces), usage=usage)

@@ -1,0 +1,39 @@
+"""The AG-UI protocol, in which AG2, Strands and others stream to user interfaces."""
+
+from typing import Any
+
+from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._failures import cut_short, ended_on_tool, reported, waiting
+from airflow_consult.contract.adapter.replies._private import data_answer
+from airflow_consult.contract.adapter.replies._shapes import dig, objects, string
+
+
+def recognises(frame: Any) -> bool:
+    return dig(frame, "type") in ("RUN_STARTED", "RUN_ERROR")
+
+
+def read(frames: list[Any]) -> Answer:
+    pieces: list[str] = []
+    message = finished = None
+    used_tool = False
+    for event in objects(frames):
+        kind = event.get("type")
+        if kind == "RUN_ERROR":
+            raise reported(event.get("message"), event.get("code"))
+        if kind in ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK"):
+            if used_tool or event.get("messageId", message) != message:
+                pieces, message, used_tool = [], event.get("messageId"), False
+            pieces.append(string(event.get("delta")))
+        elif kind in ("TOOL_CALL_START", "TOOL_CALL_CHUNK"):
+            used_tool = True
+        elif kind == "RUN_FINISHED":
+            finished = event
+    if finished is None:
+        raise cut_short()
+    if "interrupt" in (finished.get("outcome"), dig(finished, "outcome", "type")):
+        raise waiting()
+    result = data_answer(finished.get("result"))
+    if used_tool and not result.text:
+        raise ended_on_tool()
+    answer = Answer("".join(pieces), structured=result.structured) if pieces and not used_tool else result
+    return answer.of_run(None, finished.get("runId"))

@@ -1,0 +1,41 @@
+"""LangChain's ``AgentExecutor`` and retrieval chains. Its messages are read with LangGraph's."""
+
+from typing import Any
+
+from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._content import text_of
+from airflow_consult.contract.adapter.replies._failures import ended_on_tool, reached_limit
+from airflow_consult.contract.adapter.replies._private import data_answer
+from airflow_consult.contract.adapter.replies._shapes import dig, first, objects
+
+_EXECUTOR_KEYS = frozenset({"input", "output", "chat_history", "history", "intermediate_steps", "messages"})
+_RETRIEVAL_KEYS = frozenset(
+    {"input", "query", "question", "chat_history", "context", "source_documents", "answer", "result"}
+)
+_STEP_KEYS = ({"actions", "messages"}, {"steps", "messages"})
+
+
+def recognises(frame: Any) -> bool:
+    if not isinstance(frame, dict) or len(frame) < 2:
+        return False
+    if frame.keys() <= _EXECUTOR_KEYS:
+        return bool(frame.get("output"))
+    if frame.keys() <= _RETRIEVAL_KEYS:
+        documents = objects(first(frame, "context", "source_documents"))
+        return bool(first(frame, "answer", "result")) and any(
+            first(each.get("kwargs", each), "page_content") for each in documents
+        )
+    return frame.keys() in _STEP_KEYS and any(
+        first(each.get("kwargs", each), "tool") for each in objects(frame.get("actions"))
+    )
+
+
+def read(frames: list[Any]) -> Answer:
+    output = first(frames[-1], "output", "answer", "result")
+    if output is None:
+        raise ended_on_tool()
+    if isinstance(output, str) and output.startswith("Agent stopped due to "):
+        raise reached_limit("iterations or time")
+    if any(dig(block, "type") == "text" for block in objects(output)):
+        return Answer(text_of(output))
+    return data_answer(output)

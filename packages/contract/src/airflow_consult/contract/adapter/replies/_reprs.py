@@ -1,0 +1,90 @@
+"""Python reprs, which AgentCore and LangChain send in place of whatever JSON cannot hold.
+
+They hold answers next to reasoning and system prompts, so they are taken apart like any other data.
+Nothing is evaluated. ``ast`` would refuse ``<Agent object at 0x1>``, and needs far more memory.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+CLASS = "<class>"
+"""The key under which an instance's fields keep the name of its class."""
+
+_OPENS_REPR = re.compile(r"""[\[(]{0,3}(?:\{'|[A-Z]\w*+\(\w++=|content=['"\[])|\((?:'\w++', |\([')])""")
+_ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|U0010[0-9a-f]{4})"""
+_TOKEN = re.compile(
+    rf"""[\s,:]*+(?:
+        b?(?P<string>'(?:[^'\\]++|{_ESCAPE})*+'|"(?:[^"\\]++|{_ESCAPE})*+")
+        |(?P<close>[)\]}}])|(?P<object>\{{)|(?P<array>[\[(])
+        |(?P<field>\w++)=|(?P<call>[\w.]++)\(|(?P<word>[\w.+-]++)
+        |(?P<opaque><(?:[^<>]++|<[^<>]*+>)*+>)|(?P<other>.)|(?P<end>\Z))""",
+    re.VERBOSE | re.DOTALL,
+)
+_ENUM_VALUE = re.compile(r"<[\w.]++: '(.*)'>")
+_NUMBER = re.compile(r"-?\d{1,4000}(\.\d+)?(e[-+]?\d+)?", re.ASCII)
+_WORDS = {"None": None, "True": True, "False": False}
+_DEEPEST = 100
+
+
+def from_repr(text: str) -> Any:
+    """Return the container or instance that ``text`` is the repr of, and ``None`` for any other text."""
+    if not _OPENS_REPR.match(text):
+        return None
+    try:
+        items, fields = _contents(_TOKEN.finditer(text), depth=0)
+    except ValueError:
+        return None
+    if items:
+        return items[0] if len(items) == 1 and not fields else None
+    # str() of a pydantic model is its fields with nothing around them.
+    return fields
+
+
+def without_classes(data: Any) -> Any:
+    """Return what ``from_repr`` gave as plain data."""
+    if isinstance(data, dict):
+        return {key: without_classes(item) for key, item in data.items() if key != CLASS}
+    return list(map(without_classes, data)) if isinstance(data, list) else data
+
+
+def _contents(tokens: Iterator[re.Match[str]], depth: int) -> tuple[list[Any], dict[str, Any]]:
+    """Read up to the closing bracket, and return the values without a name and those with one."""
+    items: list[Any] = []
+    fields: dict[str, Any] = {}
+    name = None
+    for token in tokens:
+        kind = token.lastgroup or ""
+        if kind == ("close" if depth else "end"):
+            return items, fields
+        if kind in ("close", "end", "other") or depth > _DEEPEST:
+            break
+        if kind == "field":
+            name = token[kind]
+            continue
+        value = _value(kind, token[kind], tokens, depth)
+        if name:
+            fields[name], name = value, None
+        else:
+            items.append(value)
+    raise ValueError("not a repr")
+
+
+def _value(kind: str, text: str, tokens: Iterator[re.Match[str]], depth: int) -> Any:
+    if kind == "string":
+        inner = text[1:-1]
+        return (
+            inner.encode("latin-1", "backslashreplace").decode("unicode_escape") if "\\" in inner else inner
+        )
+    if kind == "word":
+        if number := _NUMBER.fullmatch(text):
+            return float(text) if number.lastindex else int(text)
+        return _WORDS.get(text, text)
+    if kind == "opaque":
+        return enum[1] if (enum := _ENUM_VALUE.fullmatch(text)) else text
+    items, fields = _contents(tokens, depth + 1)
+    if kind == "object" and len(items) % 2 == 0:
+        return dict(zip(map(str, items[::2]), items[1::2], strict=True))
+    if kind == "call" and fields:
+        return {CLASS: text, **fields}
+    return items[0] if kind == "call" and len(items) == 1 else items
