@@ -1,0 +1,76 @@
+"""Keeps the terminal for the command, whatever Airflow, an SDK or a Dag file prints."""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+_CLEAR_LINE = "\r\x1b[K"
+
+
+@dataclass(frozen=True)
+class Console:
+    """The process's real standard output and standard error."""
+
+    out: TextIO
+    err: TextIO
+
+    def result(self, text: str) -> None:
+        """Write to standard output. Styles reach only a terminal."""
+        click.echo(text, self.out)
+
+    def remark(self, text: str) -> None:
+        """Write a line to standard error."""
+        click.echo(_CLEAR_LINE + text if self.err.isatty() else text, self.err)
+
+    @contextlib.contextmanager
+    def waiting(self, label: str) -> Iterator[None]:
+        """Show the elapsed time, if standard error is a terminal."""
+        if not self.err.isatty():
+            yield
+            return
+        start, done = time.monotonic(), threading.Event()
+
+        def tick() -> None:
+            while not done.wait(0.1):
+                click.echo(f"{_CLEAR_LINE}{label} {time.monotonic() - start:.1f} s", self.err, nl=False)
+            click.echo(_CLEAR_LINE, self.err, nl=False)
+
+        clock = threading.Thread(target=tick, daemon=True)
+        clock.start()
+        try:
+            yield
+        finally:
+            done.set()
+            clock.join()
+
+
+@contextlib.contextmanager
+def diverting_output(log: Path | None) -> Iterator[Console]:
+    """Send all that others print to ``log``, or else to standard error.
+
+    It works on descriptors, which C libraries write to directly. Standard output is never given back, since
+    exit handlers print too.
+    """
+    with _duplicate(sys.stdout) as out, _duplicate(sys.stderr) as err:
+        if log:
+            with log.open("a") as file:
+                os.dup2(file.fileno(), sys.stderr.fileno())
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        try:
+            yield Console(out, err)
+        finally:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os.dup2(err.fileno(), sys.stderr.fileno())
+
+
+def _duplicate(stream: TextIO) -> TextIO:
+    return os.fdopen(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors="backslashreplace")

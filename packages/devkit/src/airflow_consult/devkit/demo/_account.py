@@ -1,0 +1,92 @@
+"""Tells what happened in a run, from the agent's messages and the emulators' records."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from airflow_consult.devkit.demo._embedded import DAG_FILE, Run
+
+if TYPE_CHECKING:
+    from airflow_consult.devkit.demo._clouds import Visit
+
+_WIDTH = 80
+_LABEL_WIDTH = 14
+
+
+def introduction(model: str | None) -> str:
+    """Say what is real and what is not."""
+    caller = f"is {model}" if model else "is scripted; --model takes a real one"
+    return (
+        f"{click.style('An agent in an Airflow task reviews an insurance claim.', bold=True)}\n"
+        "Airflow, the hooks and the SDKs are real; AWS and Google Cloud are emulated.\n"
+        f"The calling model {caller}.\n"
+    )
+
+
+def account_of(run: Run) -> str:
+    """Return the run's steps, its decision and how it ended."""
+    steps = [*_tool_calls(run), _decision(run)]
+    return "\n".join(
+        [
+            *(f"{number}. {step}\n" for number, step in enumerate(steps, 1)),
+            f"Dag {run.dag_id} ended in {run.state} on Airflow {run.airflow_version}, "
+            f"with {run.open_sessions} sessions left open.",
+            f"Read the Dag: {DAG_FILE}",
+        ]
+    )
+
+
+def _tool_calls(run: Run) -> Iterator[str]:
+    from pydantic_ai.messages import ModelMessagesTypeAdapter, RetryPromptPart, ToolCallPart, ToolReturnPart
+
+    parts = [
+        part for message in ModelMessagesTypeAdapter.validate_json(run.messages) for part in message.parts
+    ]
+    results = {
+        part.tool_call_id: part for part in parts if isinstance(part, ToolReturnPart | RetryPromptPart)
+    }
+    visits = list(run.visits)
+    for call in parts:
+        # The decision is a tool call too, and is told apart.
+        if not isinstance(call, ToolCallPart) or call.tool_name == "final_result":
+            continue
+        result = results[call.tool_call_id]
+        lines = [f"The model calls {click.style(call.tool_name, bold=True)}"]
+        if isinstance(result, RetryPromptPart):
+            lines.append(_row("refused", str(result.content), "red"))
+        else:
+            arguments = call.args_as_dict()
+            lines += [_row(name, str(value)) for name, value in arguments.items()]
+            lines += _platforms_asked(arguments.get("prompt"), visits)
+            lines.append(_row("result", _plain(str(result.content))))
+        yield "\n".join(lines)
+
+
+def _platforms_asked(prompt: str | None, visits: "list[Visit]") -> Iterator[str]:
+    """Describe one consultation's visits, and take them off the list."""
+    for visit in [visit for visit in visits if visit.prompt == prompt]:
+        visits.remove(visit)
+        if visit.status == 200:
+            yield _row(visit.platform, "answered", "green")
+            return
+        yield _row(visit.platform, f"failed with HTTP {visit.status}, so the group failed over", "red")
+
+
+def _decision(run: Run) -> str:
+    verdict = click.style("{verdict}, and pay ${payout:,}".format(**run.decision), bold=True)
+    return f"The model decides: {verdict}\n{_row('reason', run.decision['reason'])}"
+
+
+def _plain(result: str) -> str:
+    """Unquote a hook's text, which reaches the model as a JSON string."""
+    return str(json.loads(result)) if result.startswith('"') else result
+
+
+def _row(label: str, text: str, colour: str | None = None) -> str:
+    margin = " " * (3 + _LABEL_WIDTH)
+    wrapped = textwrap.fill(text, _WIDTH, initial_indent=margin, subsequent_indent=margin).lstrip()
+    styled = click.style(wrapped, fg=colour) if colour else wrapped
+    return f"   {click.style(label.ljust(_LABEL_WIDTH), dim=True)}{styled}"
