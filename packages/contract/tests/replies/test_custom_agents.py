@@ -68,6 +68,8 @@ def test_an_envelope_is_removed(value):
         {"author": "Kim", "content": "A review.", "events": [{"author": "Kim"}]},
         {"role": "assistant", "content": "Sorts post.", "salary": 1200},
         {"role": "admin", "content": ["reports"]},
+        {"author": "Kim", "invocation_id": "1", "amount": 3},
+        {"output": "4", "messages": ["Rounded down."]},
         {"choices": ["a", "b"]},
         {"question": "Which?", "choices": [{"message": "a"}]},
         {"event": "messages", "data": {"count": 3}, "day": "Monday"},
@@ -144,6 +146,7 @@ def test_messages_inside_data_lose_only_their_private_parts(value, public):
         ({"statusCode": 400, "body": "Broke."}, "terminal"),
         ({"code": 400, "message": "Broke.", "errorCode": "FAILED_PRECONDITION"}, "terminal"),
         ({"error": "The timeout argument is unknown."}, "terminal"),
+        ({"error": "Busy.", "type": "ThrottlingException"}, "transient"),
         ({"errorCode": 14, "errorMessage": "Down."}, "transient"),
         ({"code": 503, "message": "Down."}, "transient"),
         ({"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "Slow down."}}, "transient"),
@@ -221,6 +224,10 @@ def test_a_stream_of_records_is_a_list(rows):
 
 def test_json_that_is_streamed_as_text_is_joined():
     assert read_frames(['{"rows": [', '{"a": 1}', "]}"]).structured == {"rows": [{"a": 1}]}
+
+
+def test_a_number_amid_streamed_text_is_part_of_it():
+    assert read_frames(["Claim ", 4411, None, " is covered."]).text == "Claim 4411 is covered."
 
 
 def test_records_beside_streamed_text_are_kept_as_data():

@@ -148,6 +148,19 @@ def test_strands_text_with_only_some_events_loses_its_filler():
     assert read_frames(["Let me check.", tool, "Cov", "ered."]).text == "Covered."
 
 
+def test_strands_deltas_alone_give_the_text_after_the_last_tool():
+    deltas = [{"text": "Let me check."}, {"toolUse": {"input": "{}"}}, {"text": "Cov"}, {"text": "ered."}]
+    assert (
+        read_frames({"event": {"contentBlockDelta": {"delta": each}}} for each in deltas).text == "Covered."
+    )
+
+
+def test_an_entrypoints_own_result_after_strands_events_is_the_answer():
+    assert read_frames([{"init_event_loop": True}, {"result": "Covered."}]).text == "Covered."
+    frames = [*converse("end_turn", {"text": "Done."}), {"type": "final", "result": {"amount": 1200}}]
+    assert read_frames(frames).text == '{"amount": 1200}'
+
+
 def test_strands_text_events_alone_give_the_last_turn():
     frames = [
         f"{{'data': {text!r}, 'agent': <Agent object at 0x1>, 'event_loop_cycle_id': UUID('{cycle}')}}"

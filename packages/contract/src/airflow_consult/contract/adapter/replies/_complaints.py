@@ -65,7 +65,7 @@ def stated_error(frame: Object) -> ManagedAgentError:
     detail = next((each for each in said if each and isinstance(each, str | dict)), None)
     codes = _codes(frame)
     if isinstance(detail, dict):
-        codes += [*_codes(detail), detail.get("type")]
+        codes += _codes(detail)
         if "message" in detail:
             codes.append(detail.get("error"))
         detail = first(detail, *_DETAILS, *_ERRORS)
@@ -75,4 +75,4 @@ def stated_error(frame: Object) -> ManagedAgentError:
 def _codes(error: Object) -> list[Any]:
     number = error.get("errorCode")
     status = _GRPC_STATUS.get(number) if isinstance(number, int) else None
-    return [status, *(error.get(key) for key in (*_ERROR_NAMES, *_STATUSES))]
+    return [status, *(error.get(key) for key in (*_ERROR_NAMES, *_STATUSES, "type"))]

@@ -54,7 +54,9 @@ def assemble(frames: list[Any], piece_key: str | None) -> Assembled:
             stream.pieces.append(frame)
         elif isinstance(frame, dict):
             stream.see(frame)
-        else:
+        elif stream.pieces and type(frame) in (int, float):
+            stream.pieces.append(str(frame))
+        elif frame is not None:
             stream.records.append(frame)
     pieces, finals, records = stream.pieces, stream.finals, stream.records
     if not pieces and len(finals) != 1:

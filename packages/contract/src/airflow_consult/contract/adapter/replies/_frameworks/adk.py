@@ -22,6 +22,7 @@ from airflow_consult.contract.adapter.replies._usage import total_usage
 _CALL = ("function_call", "functionCall")
 _RESPONSE = ("function_response", "functionResponse")
 _CODE = ("executable_code", "executableCode", "code_execution_result", "codeExecutionResult")
+_EVENT_BODY = frozenset({"actions", "content", "error_code", "errorCode"})
 _STEPS = frozenset({*_CALL, *_RESPONSE, *_CODE})
 
 
@@ -49,6 +50,7 @@ def _is_event(value: Any) -> bool:
         isinstance(value, dict)
         and "author" in value
         and ("invocation_id" in value or "invocationId" in value)
+        and not _EVENT_BODY.isdisjoint(value)
     )
 
 

@@ -19,7 +19,7 @@ def recognises(frame: Any) -> bool:
     if not isinstance(frame, dict) or len(frame) < 2:
         return False
     if frame.keys() <= _EXECUTOR_KEYS:
-        return bool(frame.get("output"))
+        return bool(frame.get("output")) and ("messages" not in frame or bool(objects(frame["messages"])))
     if frame.keys() <= _RETRIEVAL_KEYS:
         documents = objects(first(frame, "context", "source_documents"))
         return bool(first(frame, "answer", "result")) and any(

@@ -4,6 +4,7 @@ from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
+from airflow_consult.contract.adapter.replies._envelopes import envelope_key
 from airflow_consult.contract.adapter.replies._failures import (
     check_stop,
     cut_short,
@@ -41,7 +42,10 @@ def recognises(frame: Any) -> bool:
         return "node_id" not in frame and not _CONVERSE.isdisjoint(event)
     if len(frame) == 1 and "result" in frame:
         return _is_result(frame["result"])
-    return _is_result(frame) or (len(frame) == 1 and _is_message(frame.get("message")))
+    message = frame.get("message")
+    return _is_result(frame) or (
+        len(frame) == 1 and _is_message(message) and dig(message, "role") == "assistant"
+    )
 
 
 def read(frames: list[Any]) -> Answer:
@@ -83,6 +87,7 @@ class _Run:
         self.cycle: Any = None
         # With the model's own events present, the others only repeat them.
         self.has_model_events = False
+        self.marks_turns = False
         self.usage: dict[str, list[Any]] = {"result": [], "events": [], "messages": []}
 
     def see(self, frame: Object) -> None:
@@ -91,12 +96,14 @@ class _Run:
             return
         if _is_result(result := frame.get("result", frame)):
             self._see_result(result)
-        elif _is_message(frame.get("message")):
-            self._see_message(frame["message"])
+        elif _is_message(message := first(frame, "message", "result")):
+            self._see_message(message)
         elif "force_stop" in frame:
             self.failure = reported(frame.get("force_stop_reason"))
         elif "tool_interrupt_event" in frame or _is_interrupt(frame):
             self.failure = waiting()
+        elif (key := envelope_key(frame)) in ("result", "output", "response", "answer"):
+            self._see_closing(frame[key])
         elif not self.has_model_events:
             self._see_callback(frame)
 
@@ -120,7 +127,10 @@ class _Run:
         ((kind, body),) = event.items()
         if kind == "contentBlockDelta":
             self.pieces.append(string(dig(body, "delta", "text")))
+            if dig(body, "delta", "toolUse") and not self.marks_turns:
+                self.pieces.clear()
         elif kind == "messageStart":
+            self.marks_turns = True
             self._begin_turn()
         elif kind == "messageStop":
             self.stop = dig(body, "stopReason")
@@ -141,6 +151,13 @@ class _Run:
                 self._begin_turn(stop="unknown")
             self.cycle = frame.get("event_loop_cycle_id")
             self.pieces.append(frame["data"])
+
+    def _see_closing(self, value: Any) -> None:
+        """Take the entrypoint's own last word. As text, it says less than the events that it repeats."""
+        if not isinstance(value, str):
+            self.structured = value if value is not None else self.structured
+        elif not self.has_model_events and self.structured is None:
+            self._begin_turn(value, stop="unknown")
 
     def _see_message(self, message: Object) -> None:
         blocks = objects(message["content"])
@@ -178,7 +195,7 @@ class _Run:
         usage = usage or total_usage(self.usage["messages"])
         if self.structured is not None:
             return data_answer(self.structured).of_run(usage)
-        if self.stop is None:
+        if self.stop is None and (self.marks_turns or not any(self.pieces)):
             raise cut_short()
         if self.stop in ("tool_use", "tool_result"):
             raise ended_on_tool()
