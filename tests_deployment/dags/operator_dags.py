@@ -1,0 +1,78 @@
+"""Dags that consult through ManagedAgentOperator. The connection ``claims`` reaches an A2A emulator."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from airflow import DAG
+from pydantic import BaseModel
+
+from airflow_consult.a2a import A2AAgentHook
+from airflow_consult.devkit.scripted import ScriptedClient
+from airflow_consult.operators import ManagedAgentOperator
+
+claims = A2AAgentHook("claims").agent("/")
+deferring = {"prompt": "Covered?", "deferrable": True, "poll_interval": 0.5}
+
+
+class Verdict(BaseModel):
+    covered: bool
+
+
+def crash_on_first_resumption(context):
+    """Die as a worker that runs out of memory does: after the run was submitted, and with no warning."""
+    marker = Path(os.environ["AIRFLOW_HOME"], f"submitted-{context['run_id']}")
+    if context["ti"].try_number == 1 and marker.exists():
+        os.kill(os.getpid(), signal.SIGKILL)
+    marker.touch()
+
+
+def describe_the_guard(request):
+    return "guarded" if hasattr(sys.modules.get("sitecustomize"), "refuse_other_interfaces") else "open"
+
+
+with DAG("deferred", schedule=None):
+    ManagedAgentOperator(task_id="ask", agent=claims, output_type=Verdict, pool="one_slot", **deferring)
+
+with DAG("bystander", schedule=None):
+    ManagedAgentOperator(task_id="ask", agent=ScriptedClient(describe_the_guard), prompt="?", pool="one_slot")
+
+with DAG("deadline", schedule=None):
+    ManagedAgentOperator(task_id="ask", agent=claims, timeout=8, **deferring)
+
+with DAG("cleared", schedule=None):
+    ManagedAgentOperator(task_id="ask", agent=claims, **deferring)
+
+with DAG("retried", schedule=None):
+    ManagedAgentOperator(
+        task_id="ask",
+        agent=claims,
+        retries=1,
+        retry_delay=1,
+        pre_execute=crash_on_first_resumption,
+        **deferring,
+    )
+
+with DAG("blocking", schedule=None):
+    ManagedAgentOperator(task_id="ask", agent=claims, prompt="Covered?")
+
+with DAG("conversation", schedule=None):
+    first = ManagedAgentOperator(
+        task_id="first", agent=A2AAgentHook("claims").agent("/", keep_session=True), **deferring
+    )
+    first >> ManagedAgentOperator(
+        task_id="second",
+        agent=claims,
+        prompt=first.output,
+        session_id="{{ ti.xcom_pull(task_ids='first', key='consultation')['session_id'] }}",
+    )
+
+with DAG("tenants", schedule=None):
+    templated = A2AAgentHook("{{ params.tenant }}").agent("/")
+    ManagedAgentOperator.partial(
+        task_id="by_param", agent=templated, prompt="For {{ params.tenant }}", deferrable=True
+    ).expand(params=[{"tenant": "north"}, {"tenant": "south"}, {"tenant": "nobody"}])
+    ManagedAgentOperator.partial(task_id="by_agent", prompt="For all", output_type=str).expand(
+        agent=[A2AAgentHook("{{ 'north' }}").agent("/"), A2AAgentHook("south").agent("/")]
+    )
