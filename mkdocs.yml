@@ -64,8 +64,7 @@ plugins:
           options:
             docstring_style: sphinx
             docstring_options:
-              warn_missing_types: false
-              warn_unknown_params: false
+              warnings: false # It takes the fields of a pydantic model for unknown parameters.
             heading_level: 3
             merge_init_into_class: true
             separate_signature: true

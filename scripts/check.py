@@ -8,4 +8,4 @@ from _bootstrap import ROOT, tools
 if __name__ == "__main__":
     nox = tools() / "nox"
     os.chdir(ROOT)
-    os.execv(nox, [nox, *sys.argv[1:]])
+    os.execv(nox, [str(nox), *sys.argv[1:]])

@@ -16,4 +16,4 @@ if __name__ == "__main__":
         run(*uv, "venv", "--clear", "--python", sys.executable, environment)
     editables = (f"--editable={ROOT / 'packages' / name}" for name in PACKAGES)
     run(*uv, "pip", "install", "--python", environment, "apache-airflow>=3.1", *editables)
-    os.execv(command, [command, "demo", *sys.argv[1:]])
+    os.execv(command, [str(command), "demo", *sys.argv[1:]])
