@@ -30,6 +30,6 @@ def _canonical(value: Any, parents: tuple[int, ...]) -> Any:
     if isinstance(value, Mapping | Set):
         members = value.items() if isinstance(value, Mapping) else value
         return {"unordered": sorted(map(inner, members), key=json.dumps)}
-    has_repr = type(value).__repr__ is not object.__repr__
+    has_repr = any("__repr__" in vars(base) for base in type(value).__mro__[:-1])
     state = _ADDRESS.sub("", repr(value)) if has_repr else inner(getattr(value, "__dict__", None))
     return {type(value).__qualname__: state}

@@ -4,19 +4,25 @@ Hooks do not say which of their attributes are settings and which are caches, an
 be replayed. Their code does say it: a cache is what some method other than the constructor assigns.
 """
 
-import copy
 import dis
 import functools
 import inspect
 from collections import defaultdict
 from collections.abc import Iterator
 from types import CodeType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 _COMPUTED, _ABSENT = object(), object()
-_EMPTY = {"BUILD_MAP": dict, "BUILD_LIST": list}
+_LITERALS = {"BUILD_MAP": "dict", "BUILD_LIST": "list"}
+_PLUMBING = ("EXTENDED_ARG", "PRECALL", "PUSH_NULL")
+
+
+class _Made(NamedTuple):
+    """A value made from nothing, as ``{}`` and ``requests.Session()`` are."""
+
+    class_name: object
 
 
 def connection_id(hook: object) -> str | None:
@@ -33,18 +39,23 @@ def unused_copy(hook: T, new_id: str | None = None) -> T:
     return _copy(hook, {old_id: new_id} if old_id and new_id else {}, {})
 
 
+def unshared(value: Any) -> Any:
+    """Copy the containers in ``value``, and nothing else: few of the objects that hooks take survive it."""
+    if type(value) is dict:
+        return {key: unshared(item) for key, item in value.items()}
+    return type(value)(map(unshared, value)) if type(value) in (list, set) else value
+
+
 def _copy(hook: T, renamed: dict[str, str], memo: dict[int, Any]) -> T:
     twin = memo[id(hook)] = object.__new__(type(hook))
     for name, value in list(vars(hook).items()):
-        value = _before_use(type(hook), name, value)
-        if isinstance(value, str):
-            vars(twin)[name] = renamed.get(value, value)
-        elif id(value) in memo:
-            vars(twin)[name] = memo[id(value)]
-        elif hasattr(type(value), "get_connection"):
-            vars(twin)[name] = _copy(value, renamed, memo)
-        elif value is not _ABSENT:
-            vars(twin)[name] = _unshared(value, memo)
+        if (value := _before_use(type(hook), name, value)) is _ABSENT:
+            continue
+        if isinstance(value, str):  # Hooks keep their id under more than one name.
+            value = renamed.get(value, value)
+        elif any(base.__name__ == "BaseHook" for base in type(value).__mro__):
+            value = memo[id(value)] if id(value) in memo else _copy(value, renamed, memo)
+        vars(twin)[name] = unshared(value)
     return twin
 
 
@@ -56,13 +67,17 @@ def _before_use(kind: type, name: str, value: Any) -> Any:
     if not initial:
         is_setting = not is_reassigned and (_is_data(value) or inspect.isfunction(value))
         return value if is_setting else _ABSENT
-    if len(initial) == 1 and initial[0] in _EMPTY.values():
-        return initial[0]()
-    if is_reassigned and _COMPUTED not in initial and initial[0] not in _EMPTY.values():
+    if initial == [_Made(type(value).__name__)]:
+        return type(value)()
+    if isinstance(value, defaultdict):
+        return defaultdict(value.default_factory)
+    if not is_reassigned:
+        return value
+    if not any(each is _COMPUTED or isinstance(each, _Made) for each in initial):
         return initial[0]
-    if is_reassigned and not _is_data(value):
-        return type(value)() if type(value) in (dict, list, set) else None
-    return value
+    if _is_data(value):
+        return value
+    return type(value)() if type(value) in (dict, list, set) else None
 
 
 def _is_data(value: object) -> bool:
@@ -71,25 +86,20 @@ def _is_data(value: object) -> bool:
     return isinstance(value, str | int | float | None)
 
 
-def _unshared(value: Any, memo: dict[int, Any]) -> Any:
-    try:
-        return copy.deepcopy(value, dict(memo))
-    except Exception:  # It holds a lock or a socket, and the constructor put it there.
-        return copy.copy(value) if isinstance(value, dict | list | set) else value
-
-
 @functools.cache
 def _assignments(kind: type, name: str) -> tuple[list[Any], bool]:
     """Return what the constructor gives the attribute, and whether any other method assigns it."""
     constructor, others = _code_of(kind)
     initial = [value for code in constructor for value in _assigned(code, name)]
-    return initial, any(True for code in others for _ in _assigned(code, name, only_stores=True))
+    if initial and any(_is_read(code, name) for code in constructor):  # Perhaps in order to fill it.
+        initial = [_COMPUTED if isinstance(value, _Made) else value for value in initial]
+    return initial, any(True for code in others for _ in _assigned(code, name))
 
 
 @functools.cache
 def _code_of(kind: type) -> tuple[list[CodeType], list[CodeType]]:
     """Split a class's code into the constructors, with the private helpers they call, and the rest."""
-    methods = defaultdict(list)
+    methods: dict[str, list[CodeType]] = defaultdict(list)
     for base in kind.__mro__:
         for name, member in vars(base).items():
             # A property's setter is left out: it is how an author changes a setting.
@@ -110,20 +120,36 @@ def _with_nested(code: CodeType) -> Iterator[CodeType]:
             yield from _with_nested(constant)
 
 
-def _assigned(code: CodeType, name: str, *, only_stores: bool = False) -> Iterator[Any]:
-    """Yield, for each ``x.name = value``, the constant, ``dict`` or ``list`` if empty, or ``_COMPUTED``."""
-    if name not in code.co_names:
-        return
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for value, target, store in zip(steps, steps[1:], steps[2:], strict=False):
-        if store.argval != name or not store.opname.endswith("_ATTR"):
-            continue
-        if store.opname != "STORE_ATTR":
-            if not only_stores:  # The constructor goes on to use it, perhaps to fill it.
-                yield _COMPUTED
-        elif target.is_jump_target:  # As in ``given or {}``.
-            yield _COMPUTED
-        elif value.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
-            yield value.argval
-        else:
-            yield _EMPTY.get(value.opname, _COMPUTED) if value.arg == 0 else _COMPUTED
+def _assigned(code: CodeType, name: str) -> Iterator[Any]:
+    """Yield, for each ``x.name = value``, the constant, a :class:`_Made` or ``_COMPUTED``."""
+    stack: list[Any] = []  # The top of the interpreter's stack, as far down as it is known.
+    last_name = None
+    for step in dis.get_instructions(code) if name in code.co_names else ():
+        operation, count = step.opname, step.arg or 0
+        if step.is_jump_target:  # As in ``given or {}``.
+            stack = []
+        if operation == "STORE_ATTR":
+            if step.argval == name:
+                yield stack[-2] if len(stack) > 1 else _COMPUTED
+            del stack[-2:]
+        elif operation in ("LOAD_CONST", "LOAD_SMALL_INT"):
+            stack.append(step.argval)
+        elif operation in ("LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_DEREF"):
+            stack.append(_COMPUTED)
+        elif operation in _LITERALS and count == 0:
+            stack.append(_Made(_LITERALS[operation]))
+        elif operation == "CALL" and count == 0:
+            stack = [_Made(last_name)]
+        elif operation == "COPY" and count <= len(stack):
+            stack.append(stack[-count])
+        elif operation == "SWAP" and count <= len(stack):
+            stack[-1], stack[-count] = stack[-count], stack[-1]
+        elif operation == "UNPACK_SEQUENCE" and stack and type(stack[-1]) is tuple:
+            stack += reversed(stack.pop())
+        elif operation not in _PLUMBING:
+            stack, last_name = [], step.argval
+
+
+def _is_read(code: CodeType, name: str) -> bool:
+    steps = dis.get_instructions(code) if name in code.co_names else ()
+    return any(step.opname == "LOAD_ATTR" and step.argval == name for step in steps)

@@ -11,7 +11,7 @@ from pydantic_ai.toolsets import ToolsetTool
 from airflow_consult.contract.consumer import Call, check_seconds, check_text, current_scope, is_template
 from airflow_consult.toolsets import _http
 from airflow_consult.toolsets._fingerprint import fingerprint
-from airflow_consult.toolsets._hook_copy import connection_id, unused_copy
+from airflow_consult.toolsets._hook_copy import connection_id, unshared, unused_copy
 from airflow_consult.toolsets._method import Method
 from airflow_consult.toolsets._results import DEFAULT_MAX_RESULT_CHARS, json_for_model
 from airflow_consult.toolsets._toolset import (
@@ -76,7 +76,7 @@ class HookToolset(Toolset):
         self._hook, self._timeout, self.replayable = hook, timeout, replayable
         self._is_rendered = False
         self._pins = {
-            name: _own(value) for name, value in _mapping("pinned_arguments", pinned_arguments).items()
+            name: unshared(value) for name, value in _mapping("pinned_arguments", pinned_arguments).items()
         }
         self._hidden = _names("hidden_arguments", hidden_arguments)
         self._exposed = _names("exposed_arguments", exposed_arguments)
@@ -130,7 +130,7 @@ class HookToolset(Toolset):
     ) -> str:
         """Call the method when its turn comes, and return the result as JSON."""
         method, wait = self._methods[name], waiting_on_this_loop()
-        arguments = method.converted(tool_args) | {key: _own(value) for key, value in self._pins.items()}
+        arguments = method.converted(tool_args) | {key: unshared(value) for key, value in self._pins.items()}
 
         def work() -> str:
             with turn.held_by_thread():
@@ -218,13 +218,6 @@ class HookToolset(Toolset):
 
     def _hook_label(self) -> str:
         return f"{type(self._hook).__name__}({repr(self.conn_id) if self.conn_id else ''})"
-
-
-def _own(value: Any) -> Any:
-    """Copy a pinned container, so that a hook that changes it does not change the pin."""
-    if type(value) is dict:
-        return {key: _own(item) for key, item in value.items()}
-    return type(value)(map(_own, value)) if type(value) in (list, set) else value
 
 
 def _names(option: str, names: Collection[str]) -> list[str]:

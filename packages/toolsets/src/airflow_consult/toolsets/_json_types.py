@@ -22,10 +22,9 @@ class NotJson(Exception):
     """No value of the type can be written as JSON."""
 
 
-def _decoded_bytes(value: object) -> bytes:
-    if isinstance(value, str):
-        return value.encode()
+def _from_base64(value: object) -> bytes:
     if isinstance(value, dict) and list(value) == ["base64"] and isinstance(value["base64"], str):
+        # pydantic's own type drops invalid characters without a word.
         return base64.b64decode("".join(value["base64"].split()), validate=True)
     raise ValueError('give text, or {"base64": "..."} for other bytes')
 
@@ -36,9 +35,8 @@ _BASE64_SCHEMA = {
     "required": ["base64"],
     "additionalProperties": False,
 }
-_Bytes = Annotated[
-    bytes, PlainValidator(_decoded_bytes), WithJsonSchema({"anyOf": [{"type": "string"}, _BASE64_SCHEMA]})
-]
+_Base64 = Annotated[bytes, PlainValidator(_from_base64), WithJsonSchema(_BASE64_SCHEMA)]
+_Bytes = Annotated[str, AfterValidator(lambda text: text.encode())] | _Base64
 _SIMPLE: dict[Any, Any] = {
     **{kind: kind for kind in (str, int, float, bool, types.NoneType, Any)},
     None: types.NoneType,
@@ -84,7 +82,7 @@ def json_type(kind: Any, namespace: dict[str, Any], parents: tuple[Any, ...] = (
     if isinstance(kind, typing.NewType):
         return narrowed(kind.__supertype__)
     if type(origin).__name__ == "TypeAliasType":
-        return narrowed(origin.__value__)
+        return narrowed(kind.__value__)
     if is_typeddict(origin):
         return _typed_dict(origin, (*parents, kind))
     if isinstance(kind, enum.EnumType) and not all(isinstance(each.value, str) for each in kind):  # type: ignore[var-annotated]
@@ -117,7 +115,8 @@ def _union(members: abc.Iterable[Any], narrowed: abc.Callable[[Any], Any]) -> An
         raise NotJson
     if Any in kept:
         return Any
-    kept.sort(key=lambda member: member is _Bytes)  # Text stays text where the hook takes either.
+    if str in kept:  # Text stays text where the hook takes either.
+        kept = [_Base64 if member is _Bytes else member for member in kept]
     return functools.reduce(operator.or_, kept)
 
 

@@ -13,29 +13,31 @@ _CREDENTIAL_METHOD = re.compile(
     rf"""
     {_HANDS_OUT}(?:
         conn|connections?|(?:conn|connection)_(?:string|uri|url|params|config)|dsn|extras?|fields?
-        |credentials?(?:_\w+)?|creds|passwords?|token|(?:api|access|private|account)_keys?
+        |credentials?(?:_\w+)?|creds|passwords?|token|sqlalchemy_(?:engine|url)|(?:api|access|private|account)_keys?
         |secret(?:_value|_as_dict)?|auth|auth(?:orization)?_headers?|request_headers?
     )(?:_async)?
-    |a?get_uri|connect|authorize|authenticate|login
+    |\w+_token|a?get_(?:uri|engine|conn_to_\w+)|provide_authorized_\w+|connect|authorize|authenticate|login|session
     """,
     re.VERBOSE,
 )
 # These nouns also name ordinary things, as a shop has clients. Such a method says that it returns data.
 _CLIENT_METHOD = re.compile(
-    rf"{_HANDS_OUT}(?:client(?:_type)?|session|engine|cursor|hook|resource_type)(?:_\w?\d\w*)?"
+    rf"{_HANDS_OUT}(?:client(?:_type)?|session|cursor|hook|resource_type)(?:_\w?\d\w*)?"
 )
 _DATA_TYPE = re.compile(r"(?:dict|list|tuple|str|int|bool|None|Mapping|Sequence|Operation)\b")
 _CLIENT_TYPE = re.compile(r"(?:Client|Connection|Credentials|Cursor|Hook)\b")
 
+_ADDRESS = r"(?:base|endpoint|api|proxy|instance)_url|api_endpoint\w*|endpoint_domain_name|\w*airflow_uri"
 _WITHHELD = {
     "chooses the connection or the identity": r"""
         (?:\w+_)?conn(?:ection)?(?:_id)?|impersonat\w+|delegate_to|(?:\w+_)?credentials?(?:_\w+)?|auth(?:_\w+)?
-        |(?:\w+_)?(?:password|api_key|access_token|secret_key)|token|login|role_arn|assume_role\w*|profile_name
+        |(?:\w+_)?(?:password|api_key|access_token|secret_key)|token|login|(?:db_)?user(?:name)?
+        |(?:\w+_)?role_arn|assume_role\w*|profile_name
         |(?:\w+_)?service_account(?:_\w+)?|user_project|quota_project(?:_id)?|key_path|keyfile\w*
     """,
-    "steers the transport": r"""
+    "steers the transport": rf"""
         extra_options|extra_args|(?:\w+_)?headers|cookies|prox(?:y|ies)|verify(?:_ssl)?|cert|ssl(?:_\w+)?
-        |(?:base|endpoint|api|proxy)_url|api_endpoint|host(?:name)?|port|region_name|client|session|transport
+        |{_ADDRESS}|host(?:name)?|port|region_name|client|session|transport
         |(?:client|request|botocore|connect|session)_(?:options|config|kwargs|args)|(?:allow|follow)_redirects
         |retry|retry_args|(?:num|max)_retries|timeout|metadata
     """,
@@ -45,7 +47,7 @@ _WITHHELD = {
 }
 # A required parameter is a method's subject, unless it is one of these.
 _STEERS_EVEN_IF_REQUIRED = re.compile(
-    r"(?:\w+_)?conn_id|impersonat\w+|delegate_to|extra_options|(?:base|endpoint)_url|api_endpoint|_\w*"
+    rf"(?:\w+_)?conn_id|conn|connection|impersonat\w+|delegate_to|extra_options|{_ADDRESS}|_\w*"
 )
 
 

@@ -3,6 +3,7 @@
 import base64
 import codecs
 import contextlib
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 from pydantic_core import from_json, to_json
 
 from airflow_consult.contract.consumer import current_scope
+from airflow_consult.toolsets._bulk import size_as_it_is
 from airflow_consult.toolsets._secrets import Secrets, known_secrets
 from airflow_consult.toolsets._shapes import Content, Items, Wait, simplified
 
@@ -21,7 +23,9 @@ RECORD_KEYS = 50
 
 _SHORT_TEXT = 1000
 _BYTES_PER_CHARACTER = 8  # Allows for UTF-8, and for the indentation that parsing JSON removes.
-_DEEPEST = 200
+_DEEPEST = 150
+_BULK_ROOM = 1_000_000  # With less room, reading a whole batch could cost more than the limit allows.
+_BATCH = 500
 
 
 @dataclass
@@ -94,16 +98,29 @@ class Reader:
         self._room -= len(text) + 2
         return text if text.isascii() else well_formed(text)
 
-    def _list(self, items: Iterable[Any], total: int | None, depth: int) -> Any:
+    def _list(self, source: Iterable[Any], total: int | None, depth: int) -> Any:
         data: list[Any] = []
+        items = iter(source)
+        while self._room > _BULK_ROOM and (total is None or total > _BATCH // 10):
+            if not (batch := list(itertools.islice(items, _BATCH))):
+                return data
+            if size := size_as_it_is(batch, self._secrets):
+                self._room -= size
+                data += batch
+            elif not self._read_each(batch, data, depth):
+                return Part(data, total, "items")
+        return data if self._read_each(items, data, depth) else Part(data, total, "items")
+
+    def _read_each(self, items: Iterable[Any], data: list[Any], depth: int) -> bool:
+        """Add the items to ``data``, and tell whether there was room for all of them."""
         for item in items:
             if self._room < 0:
-                return Part(data, total, "items")
+                return False
             self._room -= 1
             data.append(entry := self.read(item, depth))
             if type(entry) is Part:
-                return Part(data, total, "items")
-        return data
+                return False
+        return True
 
     def _mapping(self, mapping: Mapping[Any, Any], depth: int) -> Any:
         data: dict[str, Any] = {}

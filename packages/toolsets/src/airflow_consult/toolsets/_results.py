@@ -12,6 +12,7 @@ from airflow_consult.toolsets._shapes import Wait
 DEFAULT_MAX_RESULT_CHARS = 100_000
 _USUAL_NOTE = 140
 _NOTHING = object()
+_UNITS = {str: "characters", list: "items", tuple: "items", dict: "keys"}
 
 
 def text_for_model(text: str, limit: int | None) -> str:
@@ -52,9 +53,9 @@ def _size(data: Any) -> float:
 def _cut(data: Any, room: float, path: str) -> tuple[Any, list[str]]:
     """Return as much of ``data`` as fits in ``room`` characters, and a note for each place that was cut."""
     if not isinstance(data, Part):
-        if not isinstance(data, str | list | dict):
+        if type(data) not in _UNITS:
             return _NOTHING, []
-        data = Part(data, len(data), {str: "characters", list: "items", dict: "keys"}[type(data)])
+        data = Part(data, len(data), _UNITS[type(data)])
     if isinstance(data.start, str):
         whole = "more" if data.total is None else f"{data.total:,} {data.unit}"
         return _cut_text(data.start, room), [f"{path} is only the start of {whole}"]
@@ -73,7 +74,7 @@ def _cut_text(text: str, room: float) -> str:
     return text[: length - length % 4]  # Base64 stays decodable.
 
 
-def _cut_entries(container: list[Any] | dict[str, Any], room: float, path: str) -> tuple[Any, list[str]]:
+def _cut_entries(container: Any, room: float, path: str) -> tuple[Any, list[str]]:
     entries: list[tuple[Any, Any]] = list(
         container.items() if isinstance(container, dict) else enumerate(container)
     )
@@ -95,6 +96,6 @@ def _cut_entries(container: list[Any] | dict[str, Any], room: float, path: str) 
             break
         kept[key] = value
         left -= size
-    if isinstance(container, list):
+    if not isinstance(container, dict):
         return list(kept.values()), notes
     return {key: kept[key] for key in container if key in kept}, notes

@@ -59,9 +59,7 @@ def simplified(value: Any, wait: Wait) -> Any:
         return value.value if isinstance(value.value, str) else value.name
     if kind.__name__ in ("NAType", "NaTType"):
         return None
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    if isinstance(value, datetime.timedelta):
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return to_jsonable_python(value)
     if isinstance(value, (*_WRITTEN_AS_TEXT, os.PathLike)):
         return str(value)

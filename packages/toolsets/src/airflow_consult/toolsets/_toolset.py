@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from pydantic import TypeAdapter
 from pydantic_ai import ModelRetry, RunContext, ToolDefinition, ToolFailed
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
+from pydantic_core import SchemaValidator, core_schema
 
 from airflow_consult.contract import ManagedAgentClient
 from airflow_consult.contract.consumer import check_count, check_text, current_scope
@@ -22,6 +22,7 @@ from airflow_consult.toolsets._secrets import known_secrets
 
 # What OpenAI, Anthropic and Gemini all accept.
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_ANY_OBJECT = SchemaValidator(core_schema.dict_schema(core_schema.str_schema()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +158,7 @@ class Toolset(AbstractToolset[Any]):
             ),
             max_retries=retries,
             # Arguments stay JSON until the call, because journals and approvals store them.
-            args_validator=_any_object().validator,
+            args_validator=_ANY_OBJECT,
             args_validator_func=check,
         )
 
@@ -215,8 +216,3 @@ def waiting_on_this_loop() -> Callable[[Awaitable[Any]], Any]:
             return future.result()
 
     return wait
-
-
-@functools.cache
-def _any_object() -> TypeAdapter[dict[str, Any]]:
-    return TypeAdapter(dict[str, Any])

@@ -80,8 +80,9 @@ async def taking_turns(key: Hashable, limit: int, patience: float | None = None)
         if not turn._granted.done():
             await _wait(turn, queue, patience)
         yield turn
-    except BaseException:
+    except Exception:
         failed = True
+        await asyncio.sleep(0)  # After an instant failure, the step's other calls have yet to queue.
         raise
     finally:
         with _lock:

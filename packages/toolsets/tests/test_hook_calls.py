@@ -1,0 +1,194 @@
+import asyncio
+import functools
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+from pydantic_ai import UnexpectedModelBehavior
+from pydantic_ai.toolsets import FunctionToolset
+
+from airflow_consult.contract import ManagedAgentTimeout
+from airflow_consult.toolsets import HookToolset
+
+
+class Hook:
+    def __init__(self, work=None, conn_id=None):
+        self.work, self.conn_id = work, conn_id
+
+    def do(self, step: int = 0):
+        return self.work(self, step)
+
+
+def toolset(work=None, conn_id=None, prefix="", **options):
+    return HookToolset(Hook(work, conn_id), allowed_methods=["do"], tool_name_prefix=prefix, **options)
+
+
+@pytest.mark.parametrize("shared", ["hook", "connection"])
+def test_calls_that_share_something_run_one_at_a_time_in_order(run, shared):
+    events = []
+
+    def work(hook, step):
+        events.append(step)
+        time.sleep(0.002 * (10 - step))
+        events.append(step)
+
+    hooks = [Hook(work)] * 2 if shared == "hook" else [Hook(work, "db"), Hook(work, "db")]
+    tools = [
+        HookToolset(h, allowed_methods=["do"], tool_name_prefix=p) for h, p in zip(hooks, "ab", strict=True)
+    ]
+    run(tools, [(f"{'ab'[step % 2]}do", {"step": step}) for step in range(10)])
+    assert events == sorted([*range(10)] * 2)
+
+
+def test_unrelated_hooks_and_other_tools_run_together(run):
+    together = threading.Barrier(9)
+    tools = [toolset(lambda *_: together.wait(60), f"db{n}", f"h{n}_") for n in range(8)]
+
+    def other():
+        return together.wait(60)
+
+    calls = [(f"h{n}_do", {}) for n in range(8)]
+    assert len(set(run([*tools, FunctionToolset([other])], [*calls, ("other", {})]))) == 9
+
+
+def test_max_concurrency_gives_each_call_a_hook_of_its_own(run):
+    together = threading.Barrier(3)
+
+    def work(hook, step):
+        together.wait(60)
+        return id(hook)
+
+    hooks = run(toolset(work, "db", max_concurrency=3), [("do", {})] * 6)
+    assert len(set(hooks[:3])) == len(set(hooks)) == 3
+
+
+def test_an_abandoned_call_holds_up_only_its_own_connection(run):
+    free, steps = threading.Event(), []
+
+    def work(hook, step):
+        steps.append(step)
+        return free.wait(120) if step == 1 else "ok"
+
+    stuck = toolset(work, "stuck", timeout=0.5, recoverable=(TimeoutError,), max_retries=5)
+    other = toolset(work, "other", "other_")
+    seen = run([stuck, other], [("do", {"step": 1})], [("other_do", {"step": 2}), ("do", {"step": 3})])
+    free.set()
+    assert "did not answer within 0.5 s" in seen[0]
+    assert seen[1] == '"ok"'
+    assert "so this one was not made" in seen[2]
+    assert run(toolset(work, "stuck"), [("do", {"step": 4})]) == ['"ok"']
+    assert sorted(steps) == [1, 2, 4]
+
+
+def test_a_timeout_cancels_an_async_method(run):
+    cancelled = threading.Event()
+
+    async def work(hook, step):
+        try:
+            await asyncio.sleep(120)
+        finally:
+            cancelled.set()
+
+    with pytest.raises(ManagedAgentTimeout):
+        run(toolset(work, timeout=0.5), [("do", {})])
+    assert cancelled.is_set()
+
+
+def test_calls_queued_behind_a_fatal_error_are_not_made(run):
+    steps = []
+
+    def work(hook, step):
+        steps.append(step)
+        raise KeyError(step)
+
+    calls = [("do", {"step": step}) for step in range(3)]
+    with pytest.raises(KeyError):
+        run(toolset(work), calls)
+    assert steps == [0]
+    assert len(run(toolset(work, recoverable=LookupError), calls)) == 3
+    with pytest.raises(UnexpectedModelBehavior):
+        run(toolset(work, recoverable=(KeyError,), max_retries=1), calls[:1], calls[:1])
+
+
+class Client:
+    def __init__(self, conn_id):
+        self.conn_id, self.lock = conn_id, threading.Lock()
+
+
+class CachingHook:
+    """Caches in each way that real hooks do."""
+
+    conn_name_attr = "api_conn_id"
+    on_class = None
+
+    def __init__(self, api_conn_id, region=None, client=None, headers=None):
+        self.api_conn_id = self._same_id = api_conn_id
+        self.region, self.given = region, client
+        self.headers = headers or {}
+        self._client, self._token, self._clients = None, "", {}
+        self._local = threading.local()
+        self._first = self._second = None
+        self._set_up()
+
+    def _set_up(self):
+        self.derived = f"in {self.region}"
+
+    @functools.cached_property
+    def cached(self):
+        return self.api_conn_id
+
+    def reaches(self):
+        conn_id = self.api_conn_id
+        self._client = self._client or Client(conn_id)
+        self.given = self.given or Client(conn_id)
+        self.on_class = self.on_class or Client(conn_id)
+        self._token = self._first = self._second = self._token or self._first or self._second or conn_id
+        if not hasattr(self, "_lazy"):
+            self._lazy = conn_id
+        self.headers["connection"] = vars(self._local).setdefault("id", conn_id)
+        clients = self._client, self.given, self.on_class, self._clients.setdefault("a", Client(conn_id))
+        ids = {self.cached, self._token, self._lazy, self._same_id, *(client.conn_id for client in clients)}
+        return [*ids, self.derived, self.headers]
+
+
+def test_a_rendered_copy_keeps_settings_and_drops_caches(call, render):
+    hook = CachingHook("{{ tenant }}", region="eu", headers={"a": "b"})
+    hook.reaches()
+    tools = HookToolset(hook, allowed_methods=["reaches"])
+    for tenant in ("acme", "globex"):
+        expected = f'["{tenant}","in eu",{{"a":"b","connection":"{tenant}"}}]'
+        assert call(render(tools, tenant=tenant), "reaches") == expected
+    assert hook.headers["connection"] == hook.cached == "{{ tenant }}"
+
+
+def test_the_id_is_pinned_and_follows_the_connection_and_the_pins():
+    """Durable journals store it."""
+    assert toolset(conn_id="db", pinned_arguments={"step": 1}).id == "hook-Hook-ad578c4f3630d38c"
+    pins = [1, 2, "1", {1}, [1], {"a": 1}, {"a": 2}, Hook(conn_id="a"), Hook(conn_id="b")]
+    ids = {toolset(conn_id=c, pinned_arguments={"step": pin}).id for c in ("a", "b") for pin in pins}
+    assert len(ids) == 2 * len(pins)
+    assert toolset(conn_id="db", timeout=5).id == toolset(conn_id="db").id
+
+
+def test_a_dag_file_is_cheap_and_the_same_in_every_process():
+    code = """
+import sys
+from airflow_consult.toolsets import HookToolset
+
+class Hook:
+    def a(self, key: str, options): ...
+    def b(self, key: str, options): ...
+
+before = set(sys.modules)
+pins = {"options": [{"x", "y", "z"}, object(), lambda: 1]}
+print(repr(HookToolset(Hook(), allowed_methods={"a", "b"}, pinned_arguments=pins)))
+assert set(sys.modules) == before and "airflow" not in before
+"""
+    runs = [
+        subprocess.Popen([sys.executable, "-c", code], env={"PYTHONHASHSEED": seed}, stdout=subprocess.PIPE)
+        for seed in "12"
+    ]
+    assert len({run.communicate()[0] for run in runs}) == 1
+    assert [run.returncode for run in runs] == [0, 0]

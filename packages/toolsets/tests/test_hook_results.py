@@ -1,0 +1,279 @@
+import asyncio
+import base64
+import collections
+import datetime
+import decimal
+import io
+import itertools
+import json
+import sqlite3
+import traceback
+import urllib.parse
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from airflow_consult.toolsets import HookToolset
+
+PASSWORD = 'p@ss "wö\'rd"\\/&9+Zq'
+
+
+class Hook:
+    def __init__(self, make):
+        self.make = make
+
+    def fetch(self):
+        return self.make()
+
+
+@pytest.fixture
+def text_of(call):
+    def text_of(value, **options):
+        hook = Hook(value if callable(value) else lambda: value)
+        return call(HookToolset(hook, allowed_methods=["fetch"], **options), "fetch")
+
+    return text_of
+
+
+@pytest.fixture
+def shown(text_of):
+    return lambda value, **options: json.loads(text_of(value, **options), parse_constant=pytest.fail)
+
+
+def sqlite_row():
+    database = sqlite3.connect(":memory:")
+    database.row_factory = sqlite3.Row
+    return database.execute("select 1 as id")
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("text", "text"),
+        ("\ud800", "\\ud800"),
+        (b"caf\xc3\xa9", "café"),
+        (b"\xff\x00", {"base64": "/wA="}),
+        (lambda: io.BytesIO(b"abc"), "abc"),
+        ([float("nan"), float("-inf"), 10**30], [None, "-Infinity", 10**30]),
+        ({1: {2}, "1": None, (1, 2): True}, {"1": [2], "1 (2)": None, "[1,2]": True}),
+        ([decimal.Decimal("1.10"), uuid.UUID(int=0)], ["1.10", str(uuid.UUID(int=0))]),
+        ([datetime.date(2026, 1, 2), datetime.timedelta(hours=1)], ["2026-01-02", "PT1H"]),
+        (collections.namedtuple("Row", "id name")(1, "a"), {"id": 1, "name": "a"}),
+        (sqlite_row, [{"id": 1}]),
+    ],
+)
+def test_values_arrive_as_strict_json(shown, value, expected):
+    assert shown(value) == expected
+
+
+def test_frames_arrive_as_columns_and_rows(shown):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"n": [1, 2], "x": [0.5, None], "at": pandas.to_datetime(["2026-01-02", None])})
+    assert shown(frame) == {
+        "columns": ["n", "x", "at"],
+        "rows": [[1, 0.5, "2026-01-02T00:00:00"], [2, None, None]],
+    }
+    assert shown(frame.set_index("n")["x"]) == {"columns": ["n", "x"], "rows": [[1, 0.5], [2, None]]}
+    assert shown(frame["n"].to_numpy()) == [1, 2]
+    large = shown(pandas.DataFrame({"n": range(1_000_000)}))
+    assert large["result"]["columns"] == ["n"]
+    assert f"result.rows shows {len(large['result']['rows']):,} of 1,000,000 items" in large["truncated"]
+
+
+def test_arrow_tables_and_protocol_buffers_arrive_as_data(shown):
+    table = pytest.importorskip("pyarrow").table({"n": [1, 2]})
+    assert shown(table) == {"columns": ["n"], "rows": [[1], [2]]}
+    status = pytest.importorskip("google.cloud.dataproc_v1").ClusterStatus(state="RUNNING")
+    assert shown(status) == {"state": "RUNNING"}
+
+
+def test_a_value_with_no_useful_form_is_an_error_that_names_its_type(shown):
+    with pytest.raises(TypeError, match=r"holds a .*\.Hook, which has no useful form"):
+        shown([{"hook": Hook(None)}])
+    with pytest.raises(TypeError, match="Credentials, which is never shown"):
+        shown(collections.namedtuple("ReadOnlyCredentials", "key")("k"))
+    loop = []
+    loop.append(loop)
+    with pytest.raises(ValueError, match="contains itself"):
+        shown(loop)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_endless_generator_is_read_to_the_limit_and_closed(shown, is_async):
+    closed = []
+
+    def numbers():
+        try:
+            for number in itertools.count():
+                yield number
+        finally:
+            closed.append(number)
+
+    async def async_numbers():
+        for number in kept:
+            try:
+                yield number
+            except GeneratorExit:
+                kept.close()
+                raise
+
+    kept = numbers()
+    cut = shown(async_numbers if is_async else lambda: kept, max_result_chars=1000)
+    assert cut["result"] == list(range(len(cut["result"])))
+    assert "there may be more" in cut["truncated"]
+    assert 200 < len(cut["result"]) <= closed[0] < 300
+
+
+def test_an_async_method_is_awaited(shown):
+    async def fetch():
+        await asyncio.sleep(0)
+        return {"a": 1}
+
+    assert shown(fetch) == {"a": 1}
+
+
+def test_a_cut_falls_between_items_and_keeps_a_records_short_fields(shown):
+    rows = [{"id": number, "name": "n" * 30} for number in range(10_000)]
+    # What lies beyond the limit is never looked at.
+    cut = shown({"rows": [*rows, object()], "next_page": "abc"})
+    count = len(cut["result"]["rows"])
+    assert cut["result"] == {"rows": rows[:count], "next_page": "abc"}
+    assert count > 1900
+    assert cut["truncated"].startswith(f"result.rows shows {count:,} of 10,001 items.")
+    assert shown(rows, max_result_chars=None) == rows
+
+
+def test_long_text_and_bytes_keep_their_start(shown):
+    text = shown("é" * 1_000_000)
+    assert set(text["result"]) == {"é"}
+    assert "1,000,000 characters" in text["truncated"]
+    data = bytes(range(256)) * 10_000
+    binary = shown(data)
+    start = base64.b64decode(binary["result"]["base64"], validate=True)
+    assert len(start) > 70_000
+    assert data.startswith(start)
+    assert "2,560,000 bytes" in binary["truncated"]
+
+
+def is_start_of(part, whole):
+    if isinstance(whole, dict):
+        return all(is_start_of(value, whole[key]) for key, value in part.items())
+    if isinstance(whole, list):
+        return not part or (
+            part[:-1] == whole[: len(part) - 1] and is_start_of(part[-1], whole[len(part) - 1])
+        )
+    return whole.startswith(part) if isinstance(whole, str) else part == whole
+
+
+long_text = st.builds(lambda text, times: text * times, st.text(max_size=5), st.integers(1, 400))
+documents = st.recursive(
+    st.none() | st.booleans() | st.integers() | long_text,
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(max_size=5), inner),
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck))
+@given(value=documents, limit=st.integers(1000, 3000))
+def test_any_result_is_whole_or_a_start_of_itself_within_the_limit(text_of, value, limit):
+    text = text_of(value, max_result_chars=limit)
+    assert len(text) <= limit
+    if len(json.dumps(value, ensure_ascii=False, separators=(",", ":"))) <= limit:
+        assert json.loads(text) == value
+    else:
+        assert is_start_of(json.loads(text)["result"], value)
+
+
+@pytest.mark.parametrize(
+    "escape",
+    [
+        str,
+        lambda text: json.dumps(text)[1:-1],
+        lambda text: json.dumps(text, ensure_ascii=False)[1:-1].replace("/", "\\/").replace("&", "\\u0026"),
+        lambda text: json.dumps(json.dumps(text))[3:-3],
+        lambda text: repr(text)[1:-1],
+        lambda text: ascii(text)[1:-1],
+        lambda text: repr(text.encode())[2:-1],
+        urllib.parse.quote,
+        urllib.parse.quote_plus,
+        lambda text: urllib.parse.quote(urllib.parse.quote(text, safe="")).replace("2F", "2f"),
+    ],
+)
+def test_a_secret_is_masked_in_every_form_at_any_depth_and_in_keys(shown, secret, escape):
+    form = escape(secret(PASSWORD))
+    value, expected = {form: f"<{form}>", "bytes": form.encode()}, {"***": "<***>", "bytes": "***"}
+    for _ in range(30):
+        value, expected = [{"auth": value}], [{"auth": expected}]
+    assert shown(value) == expected
+
+
+def test_secrets_in_numbers_binary_data_basic_headers_and_each_other_are_masked(shown, secret):
+    for value in ("8675309", "first-overlap", "overlap-second", 'null,"a'):
+        secret(value)
+    header = base64.b64encode(b"me:first-overlap!!").decode()
+    assert shown(
+        [8675309, b"\xff8675309", "first-overlap-second", {"8675309": 1, "first-overlap": 2}, None, "a"]
+    ) == [
+        "***",
+        {"base64": base64.b64encode(b"\xff***").decode()},
+        "***",
+        {"***": 1, "*** (2)": 2},
+        None,
+        "a",
+    ]
+    assert shown(header) == f"{header[:4]}***{header[21:]}"
+
+
+def test_a_secret_that_a_generator_registers_late_is_masked(shown, secret):
+    def rows():
+        yield secret("read-on-first-use")
+
+    assert shown(rows) == ["***"]
+
+
+@pytest.mark.parametrize("wrap", [str, str.encode])
+def test_a_cut_never_leaves_part_of_a_secret(text_of, secret, wrap):
+    value = secret("QWERTY-UIOP-" * 10)
+    for offset in range(0, 120, 17):
+        text = text_of(wrap("x" * offset + value * 1000), max_result_chars=1200)
+        assert set(json.loads(text)["result"]) <= set("x*")
+
+
+class Opaque(Exception):
+    def __str__(self):
+        return f"refused {PASSWORD}"
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        (KeyError(PASSWORD), KeyError),
+        (FileNotFoundError(2, "No such file", PASSWORD), FileNotFoundError),
+        (ConnectionError(ValueError({"url": urllib.parse.quote(PASSWORD)})), ConnectionError),
+        (ExceptionGroup("several", [ValueError(PASSWORD)]), ExceptionGroup),
+        (Opaque(), RuntimeError),
+    ],
+)
+def test_an_error_is_masked_with_its_causes_and_keeps_its_type_if_it_can(text_of, secret, error, kind):
+    def fail():
+        raise error from ValueError(secret(PASSWORD))
+
+    assert "Zq" not in text_of(fail, recoverable=(Exception,))
+    with pytest.raises(kind) as caught:
+        text_of(fail)
+    printed = "".join(traceback.format_exception(caught.value, limit=0))
+    assert "***" in printed
+    assert "Zq" not in printed
+
+
+@pytest.mark.parametrize("limit", [None, 1_100_000])
+def test_a_large_limit_converts_and_masks_as_a_small_one_does(shown, secret, limit):
+    secret(PASSWORD)
+    when = datetime.datetime(2026, 1, 2, tzinfo=datetime.UTC)
+    odd = [PASSWORD, repr(repr(PASSWORD)), {PASSWORD: 1}, {None: 1}, float("nan"), "\ud800", b"a", when]
+    plain = (when, decimal.Decimal("1.10"), {"a": [None, "x" * 200]})
+    rows = [row for value in odd for row in ([value], *[plain] * 600)]
+    expected = [row for value in odd for row in (shown([value]), *[shown(plain)] * 600)]
+    result = shown(rows, max_result_chars=limit)
+    assert result == expected if limit is None else result["result"] == expected[: len(result["result"])]
