@@ -115,3 +115,16 @@ def secret():
         mask_secret('hunter"2-é')
         return 'hunter"2-é'
     raise AssertionError("This Airflow has no mask_secret.")
+
+
+@pytest.fixture
+def metrics(monkeypatch):
+    """The names of our metrics, as they reach Airflow's ``Stats``."""
+    try:
+        stats = importlib.import_module("airflow.sdk.observability.stats").Stats
+    except ImportError:
+        stats = importlib.import_module("airflow.stats").Stats
+    sent = []
+    for method in ("incr", "timing"):
+        monkeypatch.setattr(stats, method, lambda name, *_, **__: sent.append(name.rpartition(".")[2]))
+    return sent

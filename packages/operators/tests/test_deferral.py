@@ -98,11 +98,12 @@ def test_failed_polls_are_repeated(deferred, emulator):
     ("reply", "error", "words"),
     [("blocked", ManagedAgentRejected, "Which policy"), ("crashed", ManagedAgentInvocationError, "an error")],
 )
-def test_a_failed_run_raises_its_own_error(deferred, emulator, reply, error, words):
+def test_a_failed_run_raises_its_own_error(deferred, emulator, metrics, reply, error, words):
     emulator.script(getattr(emulator, reply)())
     asking = deferred()
     with pytest.raises(error, match=words):
         asking.run_deferred()
+    assert metrics == ["failed", "duration"]
     assert not emulator.open_sessions
     assert not asking.store
 
