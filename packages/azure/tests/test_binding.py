@@ -123,8 +123,8 @@ loopback.guard()
 # Airflow loads every provider, and the others here need the contract.
 from airflow.providers_manager import ProvidersManager
 ProvidersManager().providers
-for name in [name for name in sys.modules if name.startswith("airflow_consult.contract")]:
-    sys.modules[name] = None
+sys.modules["airflow_consult.contract"] = None
+sys.modules.update({name: None for name in sys.modules if name.startswith("airflow_consult.contract")})
 
 import pytest
 from airflow.exceptions import AirflowOptionalProviderFeatureException

@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow_consult.azure._failures import REPHRASE, failure_of
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentRejected, ManagedAgentUsage
-from airflow_consult.contract.adapter.replies import Answer, dig, objects, read_value
+from airflow_consult.contract.adapter.replies import Answer, dig, objects, read_text
 
 Item = dict[str, Any]
 
@@ -49,7 +49,7 @@ def _answer(items: list[Item]) -> Answer:
     match [item.get("output") for item in closing if item.get("type") == "structured_outputs"]:
         case [*_, data] if data is not None:
             return Answer(text or json.dumps(data, ensure_ascii=False), structured=data)
-    return read_value(text)
+    return read_text(text)
 
 
 def _final_text(items: list[Item], closing: list[Item]) -> str:
