@@ -7,7 +7,7 @@ from typing import Any
 from airflow_consult.a2a._errors import task_error
 from airflow_consult.contract import ManagedAgentInvocationError
 from airflow_consult.contract.adapter import Exchange
-from airflow_consult.contract.adapter.replies import Answer, dig, objects, read_value, string
+from airflow_consult.contract.adapter.replies import Answer, dig, objects, read_text, string
 
 _Part = dict[str, Any]
 
@@ -45,7 +45,7 @@ def _answer(holders: list[Any], *, raw: Any) -> Answer:
     parts = [part for group in groups for part in group]
     data = _data(parts)
     prose = "\n\n".join(text for text in map(_text, groups) if text.strip())
-    found = read_value(prose) if prose else Answer(_as_json(data))
+    found = read_text(prose) if prose else Answer(_as_json(data))
     text = "\n\n".join(filter(None, [found.text, *map(_link, parts)]))
     if not text:
         raise ManagedAgentInvocationError(

@@ -16,7 +16,7 @@ from airflow_consult.contract.adapter.replies import (
     dig,
     ended_on_tool,
     objects,
-    read_value,
+    read_text,
     reported,
     string,
     waiting,
@@ -60,7 +60,7 @@ def answer_in(reply: Object, agent: ManagedAgentRef, max_table_rows: int) -> Ans
     content = objects(reply.get("content"))
     _check_finished(content)
     parts = (_shown(item, content, max_table_rows).strip("\n") for item in content)
-    found = read_value("\n\n".join(part for part in parts if part.strip()))
+    found = read_text("\n\n".join(part for part in parts if part.strip()))
     # First, because a long answer is cut from its end on the way to a model.
     text = "\n\n".join([*_notes(reply, agent), found.text])
     run_id = string(dig(reply, "metadata", "run_id"))
