@@ -1,12 +1,18 @@
 """The commands and their options. Each imports its work when it runs, which keeps ``--help`` quick."""
 
 import gc
+import json
+import re
 import signal
+from pathlib import Path
 from typing import Any
 
 import click
 
-from airflow_consult.devkit.cli._failures import ExitCode
+from airflow_consult.devkit.cli._failures import ExitCode, require
+from airflow_consult.devkit.cli._platforms import PLATFORMS
+
+_verbose = click.option("-v", "--verbose", is_flag=True, help="Show Airflow's log on standard error.")
 
 
 class _Commands(click.Group):
@@ -52,3 +58,107 @@ def demo(claim: str, model: str | None) -> None:
     from airflow_consult.devkit.cli._demo import run_demo
 
     run_demo(claim, model)
+
+
+def _parse_options(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    options = {}
+    for pair in pairs:
+        key, equals, value = map(str.strip, pair.partition("="))
+        if not (key and equals):
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE, such as text_key=answer.")
+        try:
+            options[key] = json.loads(value.lower() if value.lower() in ("true", "false") else value)
+        except ValueError:
+            options[key] = value
+    return options
+
+
+@main.command()
+@click.option("--conn", "conn_id", metavar="ID", required=True, help="The Airflow connection.")
+@click.argument("agent_id", metavar="AGENT")
+@click.argument("prompt", required=False)
+@click.option("--timeout", type=float, metavar="SECONDS", help="The deadline. By default, the platform's.")
+@click.option("--session-id", metavar="ID", help="The conversation to continue.")
+@click.option(
+    "--option",
+    "options",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_parse_options,
+    help="An option of the agent, such as keep_session=true. VALUE is JSON or plain text. Repeatable.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the whole response as JSON.")
+@_verbose
+def ask(**arguments: Any) -> None:
+    """Consult an agent, and print its answer.
+
+    The connection's type picks the platform, and AGENT is the agent's id there. Without PROMPT, or with
+    "-", the prompt is read from standard input.
+
+    \b
+    Exit codes:
+      0    answered
+      1    something is not installed or set up
+      2    bad arguments; nothing was sent
+      3    rejected: rephrasing could help
+      4    terminal: it would fail again
+      5    transient: it may pass
+      130  interrupted
+    """
+    from airflow_consult.devkit.cli._ask import ask
+
+    ask(**arguments)
+
+
+@main.command()
+@click.argument("dag_file", type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with each tool's whole schema.")
+@_verbose
+def tools(dag_file: Path, as_json: bool, verbose: bool) -> None:
+    """Show what each task lets a model reach.
+
+    For each toolset: the tools that the model is offered, what they call, and which arguments are pinned
+    or withheld. DAG_FILE is imported, as Airflow would import it; no task or tool is run.
+    """
+    require("Listing tools", "toolsets")
+    from airflow_consult.devkit.cli._tools import show_tools
+
+    show_tools(dag_file, as_json=as_json, verbose=verbose)
+
+
+def _check_conn_id(ctx: click.Context, param: click.Parameter, conn_id: str) -> str:
+    if not re.fullmatch(r"\w+", conn_id, re.ASCII):
+        raise click.BadParameter(f"{conn_id!r} cannot name a shell variable. Use letters, digits and _.")
+    return conn_id
+
+
+@main.command(epilog=f"PLATFORM is one of: {', '.join(PLATFORMS)}.")
+@click.argument("platform", metavar="PLATFORM", type=click.Choice(list(PLATFORMS), case_sensitive=False))
+@click.option(
+    "--conn",
+    "conn_id",
+    metavar="ID",
+    default="emulator",
+    show_default=True,
+    callback=_check_conn_id,
+    help="The id of the connection to print.",
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="PORT", default=0, help="By default, a free one."
+)
+@click.option(
+    "--fail",
+    "failure",
+    type=click.Choice(
+        ["bad_request", "bad_credentials", "forbidden", "not_found", "throttled", "unavailable"]
+    ),
+    help="Give this error in place of each answer.",
+)
+def emulate(platform: str, conn_id: str, port: int, failure: str | None) -> None:
+    """Run a platform's emulator on loopback.
+
+    It prints the connection to use, as shell commands, and echoes each prompt until Ctrl-C.
+    """
+    from airflow_consult.devkit.cli._emulate import emulate
+
+    emulate(PLATFORMS[platform], conn_id=conn_id, port=port, failure=failure)

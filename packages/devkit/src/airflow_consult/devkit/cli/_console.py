@@ -23,7 +23,11 @@ class Console:
     err: TextIO
 
     def result(self, text: str) -> None:
-        """Write to standard output. Styles reach only a terminal."""
+        """Write text that is not ours to standard output, exactly as it is."""
+        print(text, file=self.out, flush=True)
+
+    def report(self, text: str) -> None:
+        """Write to standard output, with styles only if it is a terminal."""
         click.echo(text, self.out)
 
     def remark(self, text: str) -> None:
@@ -73,4 +77,4 @@ def diverting_output(log: Path | None) -> Iterator[Console]:
 
 
 def _duplicate(stream: TextIO) -> TextIO:
-    return os.fdopen(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors="backslashreplace")
+    return os.fdopen(os.dup(stream.fileno()), "w", encoding="utf-8", errors="backslashreplace")

@@ -21,7 +21,7 @@ def run_demo(claim: str, model: str | None) -> None:
         if model is not None:
             _check_model(model)
         with diverting_output(log) as console:
-            console.result(demo.introduction(model))
+            console.report(demo.introduction(model))
             try:
                 with console.waiting("Running the Dag ..."):
                     run = demo.run(claim, model)
@@ -31,7 +31,7 @@ def run_demo(claim: str, model: str | None) -> None:
                 raise Failure(
                     f"The demo failed with {type(error).__name__}: {error}\nAirflow's log is in {log}"
                 ) from error
-            console.result(demo.account_of(run))
+            console.report(demo.account_of(run))
 
 
 def _check_model(name: str) -> None:

@@ -32,12 +32,6 @@ def require(purpose: str, *packages: str) -> None:
         raise not_installed(purpose, names, *missing)
 
 
-def require_airflow(purpose: str) -> None:
-    """Fail unless Airflow is installed."""
-    if find_spec("airflow") is None:
-        raise Failure(f"{purpose} needs Apache Airflow. Install the devkit where your Airflow is installed.")
-
-
 def not_installed(purpose: str, what: str, *folders: str) -> Failure:
     """Return the failure that says how to install ``what`` from these folders of ``packages``."""
     # By path, because an installer would look a bare name up in the index, where it is not ours.

@@ -32,8 +32,9 @@ def account_of(run: Run) -> str:
     return "\n".join(
         [
             *(f"{number}. {step}\n" for number, step in enumerate(steps, 1)),
-            f"Dag {run.dag_id} ended in {run.state} on Airflow {run.airflow_version}, "
-            f"with {run.open_sessions} sessions left open.",
+            f"Dag {run.dag_id}: {run.state} on Airflow {run.airflow_version}, "
+            f"with {run.open_sessions or 'no'} session{'s' * (run.open_sessions != 1)} left open.",
+            "Claims 4411, 4412 and 4413 end differently; choose one with --claim.",
             f"Read the Dag: {DAG_FILE}",
         ]
     )
@@ -76,7 +77,8 @@ def _platforms_asked(prompt: str | None, visits: "list[Visit]") -> Iterator[str]
 
 
 def _decision(run: Run) -> str:
-    verdict = click.style("{verdict}, and pay ${payout:,}".format(**run.decision), bold=True)
+    verdict, payout = run.decision["verdict"], run.decision["payout"]
+    verdict = click.style(f"{verdict}, and pay ${payout:,}" if payout else verdict, bold=True)
     return f"The model decides: {verdict}\n{_row('reason', run.decision['reason'])}"
 
 

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from airflow.providers.amazon.aws.hooks.s3 import S3Hook
+from botocore.exceptions import ClientError
 from pydantic import BaseModel
 from pydantic_ai import Agent
 
@@ -15,14 +16,15 @@ from airflow_consult.toolsets import HookToolset, ManagedAgentToolset
 try:
     from airflow.sdk import DAG, task
 except ImportError:  # Airflow 2.
-    from airflow import DAG  # type: ignore[no-redef]
-    from airflow.decorators import task  # type: ignore[no-redef]
+    from airflow import DAG
+    from airflow.decorators import task  # type: ignore[attr-defined, no-redef]
 
 # The model may call one method of the hook, on one bucket.
 claim_files = HookToolset(
     S3Hook("claim_files"),
     allowed_methods=["read_key"],
     pinned_arguments={"bucket_name": "claims"},
+    recoverable=ClientError,  # A wrong key goes back to the model.
 )
 
 # The same agent is deployed twice. The model sees one tool, whichever answers.
@@ -56,6 +58,7 @@ with DAG("review_claim", schedule=None, params={"claim": "4411", "model": "scrip
             instructions="Read the claim, ask what its policy covers, and decide what to pay, in dollars.",
             toolsets=[claim_files, policy_agent],
             output_type=Decision,
+            retries=2,
         )
         result = agent.run_sync(f"Review the claim in the file {claim}.txt")
         return {"decision": result.output.model_dump(), "messages": result.all_messages_json().decode()}

@@ -1,0 +1,86 @@
+"""The user's Airflow, 2 or 3, as seen from outside a task."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from airflow_consult.devkit.cli._console import Console, diverting_output
+from airflow_consult.devkit.cli._failures import ExitCode, Failure
+
+# Each name's modules, newest first.
+_HOMES = {
+    "BaseHook": ("airflow.sdk", "airflow.hooks.base"),
+    "DagBag": ("airflow.dag_processing.dagbag", "airflow.models.dagbag"),
+    "redact": (
+        "airflow.sdk.log",
+        "airflow.sdk.execution_time.secrets_masker",
+        "airflow.utils.log.secrets_masker",
+    ),
+}
+
+
+def from_airflow(name: str) -> Any:
+    """Import a name that has moved between releases."""
+    *newer, oldest = _HOMES[name]
+    for module in newer:
+        with contextlib.suppress(ImportError, AttributeError):
+            return getattr(import_module(module), name)
+    return getattr(import_module(oldest), name)
+
+
+def masked(value: Any) -> Any:
+    """Return text, or a JSON value, without the secrets of any connection or variable read so far."""
+    redact = from_airflow("redact")
+
+    # Given a whole value, Airflow would stop at a shallow depth, and hide whatever a key like "token" holds.
+    def mask(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {mask(key): mask(each) for key, each in item.items()}
+        if isinstance(item, list | tuple):
+            return [mask(each) for each in item]
+        return redact(item) if isinstance(item, str) else item
+
+    return mask(value)
+
+
+@contextlib.contextmanager
+def quiet_airflow(*, verbose: bool) -> Iterator[Console]:
+    """Start Airflow with its log out of the way, and turn any error into a masked :class:`Failure`.
+
+    :param verbose: Send the log to standard error. Otherwise, only our own warnings go there.
+    """
+    if find_spec("airflow") is None:
+        raise Failure("This command needs Apache Airflow. Install the devkit where Airflow is installed.")
+    # Outside a task, Airflow 3 reads the metadata database only for its own servers and commands.
+    os.environ["_AIRFLOW_PROCESS_CONTEXT"] = "server"
+    with diverting_output(None if verbose else Path(os.devnull)) as console:
+        try:
+            import_module("airflow")
+        except Exception as error:
+            raise Failure(f"Airflow cannot start: {type(error).__name__}: {error}") from None
+        if not verbose:
+            logging.getLogger("airflow_consult").addHandler(_Warnings(console))
+        try:
+            yield console
+        except Failure as failure:
+            raise Failure(masked(failure.message), ExitCode(failure.exit_code)) from None
+        except BrokenPipeError:
+            raise  # The reader has left, as ``head`` does.
+        except Exception as error:
+            logging.getLogger(__name__).info("The command failed", exc_info=True)
+            raise Failure(masked(f"{type(error).__name__}: {error}\n--verbose shows more.")) from None
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__(logging.WARNING)
+        self._console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self._console.err.closed:  # An abandoned call's thread may outlive the command.
+            self._console.remark(masked(f"Warning: {record.getMessage()}"))

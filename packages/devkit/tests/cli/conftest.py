@@ -1,0 +1,57 @@
+"""Runs the installed command in a process of its own, as a user would."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SITECUSTOMIZE = """
+import importlib, os, sys
+from airflow_consult.devkit import loopback
+
+loopback.guard()
+for name in os.environ.get("UNINSTALLED", "").split():
+    if name == "airflow_consult.amazon":  # Its entry point is still there, and Airflow loads it.
+        importlib.import_module(f"{name}._provider")
+    sys.modules[name] = None
+"""
+
+
+class Shell:
+    """A user's shell. Modules named in the variable ``UNINSTALLED`` cannot be imported there."""
+
+    def __init__(self, folder):
+        self.folder, self._processes = folder, []
+        (folder / "sitecustomize.py").write_text(SITECUSTOMIZE)
+        self.environment = {
+            **os.environ,
+            "AIRFLOW_HOME": str(folder / "airflow"),
+            "PYTHONPATH": str(folder),
+            "TMPDIR": str(folder),
+        }
+
+    def start(self, *arguments, env=None, **streams):
+        command = [Path(sys.executable).with_name("airflow-consult"), *arguments]
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | streams
+        self._processes.append(subprocess.Popen(command, env=self.environment | (env or {}), **streams))
+        return self._processes[-1]
+
+    def run(self, *arguments, stdin=b"", env=None):
+        process = self.start(*arguments, env=env)
+        out, err = (stream.decode() for stream in process.communicate(stdin))
+        assert "Traceback" not in err
+        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+    def close(self):
+        for process in self._processes:
+            with process:
+                process.kill()
+
+
+@pytest.fixture
+def shell(tmp_path):
+    shell = Shell(tmp_path)
+    yield shell
+    shell.close()
