@@ -1,11 +1,14 @@
 """Conversations with ADK agents, and the sessions that hold them."""
 
+import asyncio
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentTimeout
+from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentRequest
+from airflow_consult.devkit.conformance import eventually
 from airflow_consult.devkit.emulators import Reply
 from airflow_consult.google import AgentEngineHook
 
@@ -101,20 +104,26 @@ def test_users_do_not_share_a_conversation(engine, ask):
     assert again == [ann, bob]
 
 
-def test_a_session_that_is_made_after_the_deadline_is_deleted(engine, bind, ask):
-    agent = bind()
-    ask(agent=agent)
-    create = engine.app.async_create_session
+def test_a_session_that_is_made_after_the_call_was_cancelled_is_deleted(emulator, bind):
+    creating = threading.Event()
 
     def create_slowly(**arguments):
-        time.sleep(0.4)
-        return create(**arguments)
+        creating.set()
+        time.sleep(0.2)
+        return emulator.app.create_session(**arguments)
 
-    engine.app.async_create_session = create_slowly
-    with pytest.raises(ManagedAgentTimeout):
-        ask(agent=agent, timeout=0.3)
-    assert methods(engine)[-2:] == ["async_create_session", "async_delete_session"]
-    assert not engine.open_sessions
+    async def cancel_during_creation():
+        task = asyncio.create_task(bind().ainvoke(ManagedAgentRequest(prompt="Hello")))
+        assert await asyncio.to_thread(creating.wait, 60)
+        task.cancel()
+        await asyncio.wait([task])
+
+    emulator.app.async_create_session = create_slowly
+    emulator.script(emulator.answer("Too late.").stalled())
+    asyncio.run(cancel_during_creation())
+    assert eventually(lambda: methods(emulator)[-1] == "async_delete_session")
+    time.sleep(0.3)  # A deletion that overtook the creation would leave the session to appear now.
+    assert eventually(lambda: not emulator.open_sessions)
 
 
 def test_a_session_is_deleted_when_the_reply_to_its_creation_is_lost(emulator, ask):

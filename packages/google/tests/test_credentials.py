@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from google.api_core.exceptions import ServiceUnavailable
 from google.auth.exceptions import RefreshError
 
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentTimeout
@@ -98,6 +99,22 @@ def test_the_key_may_be_in_the_connection(emulator, ask, monkeypatch):
     extra = {"keyfile_dict": Path(emulator.connection["extra"]["key_path"]).read_text()}
     monkeypatch.setenv("AIRFLOW_CONN_GCP", json.dumps({"conn_type": "google_cloud_platform", "extra": extra}))
     assert ask("Hello", agent=agent_on(emulator)).text == "You asked: Hello"
+
+
+def test_the_signed_assertion_follows_no_redirect(start, ask):
+    elsewhere, emulator = start(), start()
+    token_uri = json.loads(Path(elsewhere.connection["extra"]["key_path"]).read_text())["token_uri"]
+    emulator.overrides["token"] = Reply.json({}, status=307, headers={"Location": token_uri})
+    with pytest.raises(ManagedAgentInvocationError):
+        ask()
+    assert not elsewhere.requests
+
+
+def test_an_endpoint_with_no_scheme_is_never_sent_plain_text(emulator, ask):
+    agent = AgentEngineHook("gcp", api_endpoint=f"127.0.0.1:{emulator.port}").agent(emulator.agent_id)
+    with pytest.raises(ServiceUnavailable):
+        ask(agent=agent)
+    assert not emulator.calls
 
 
 def test_the_quota_project_is_sent(emulator, ask):

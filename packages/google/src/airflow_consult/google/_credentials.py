@@ -36,11 +36,11 @@ def load_credentials(
 
 
 def refresh(credentials: Any) -> None:
-    """Fetch a token on this thread, asking once."""
+    """Fetch a token on this thread, asking once and following no redirect."""
     send = Request()
 
     def send_once(*args: Any, **kwargs: Any) -> Any:
-        response = send(*args, **kwargs)
+        response = send(*args, allow_redirects=False, **kwargs)
         # google-auth would sleep and ask again, or for some credentials call the outage permanent.
         if response.status in (408, 429) or response.status >= 500:
             message = f"The token endpoint answered {response.status}."

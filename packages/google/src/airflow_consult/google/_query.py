@@ -34,13 +34,12 @@ def consult(engine: Engine, call: Consultation[Any]) -> ManagedAgentResponse:
 
 def _question(method: Method, call: Consultation[Any]) -> dict[str, Any]:
     key = call.options.input_key or method.input_key
-    messages = call.request.as_messages()
+    messages = [{**each, "role": each["role"].strip().lower()} for each in call.request.as_messages()]
     if key == "messages":
         return {key: messages}
-    if len(messages) == 1 and messages[0]["role"].strip().lower() == "user":
-        is_text = all(isinstance(part.get("text"), str) for part in messages[0]["content"])
-        if is_text:
-            return {key: call.turns()[0][1]}
+    is_text = all(isinstance(part.get("text"), str) for part in messages[0]["content"])
+    if len(messages) == 1 and messages[0]["role"] == "user" and is_text:
+        return {key: call.turns()[0][1]}
     if method.framework == "langgraph":
         return {key: {"messages": messages}}
     if method.framework in _ONE_MESSAGE_ONLY or method.lacks("messages") or key in method.required:

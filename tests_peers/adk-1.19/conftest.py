@@ -1,0 +1,1 @@
+../adk/conftest.py

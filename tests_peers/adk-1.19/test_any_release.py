@@ -1,0 +1,1 @@
+../adk/test_any_release.py
