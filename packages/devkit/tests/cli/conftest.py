@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 SITECUSTOMIZE = """
-import importlib, os, sys
+import importlib, os, signal, sys
 from airflow_consult.devkit import loopback
 
 loopback.guard()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background ignores it.
 for name in os.environ.get("UNINSTALLED", "").split():
     if name == "airflow_consult.amazon":  # Its entry point is still there, and Airflow loads it.
         importlib.import_module(f"{name}._provider")
