@@ -16,7 +16,7 @@ from google.oauth2.service_account import Credentials
 
 def bare_call(emulator_connection: dict[str, Any], agent_id: str) -> Callable[[str], str]:
     """Return a function that creates a session, streams one answer and deletes the session."""
-    client, metadata = _client(emulator_connection)
+    client, metadata = client_and_metadata(emulator_connection)
 
     def request(method: str, **arguments: str) -> dict[str, Any]:
         return {"name": agent_id, "class_method": method, "input": {"user_id": "airflow", **arguments}}
@@ -42,7 +42,7 @@ def bare_call(emulator_connection: dict[str, Any], agent_id: str) -> Callable[[s
 
 def bare_query_call(emulator_connection: dict[str, Any], agent_id: str) -> Callable[[str], str]:
     """Return the floor for a custom agent, the only kind that Apache's hook can be compared on."""
-    client, metadata = _client(emulator_connection)
+    client, metadata = client_and_metadata(emulator_connection)
 
     def call(prompt: str) -> str:
         request = {"name": agent_id, "class_method": "query", "input": {"input": prompt}}
@@ -51,7 +51,7 @@ def bare_query_call(emulator_connection: dict[str, Any], agent_id: str) -> Calla
     return call
 
 
-def _client(connection: dict[str, Any]) -> tuple[Any, list[tuple[str, str]]]:
+def client_and_metadata(connection: dict[str, Any]) -> tuple[Any, list[tuple[str, str]]]:
     extra = connection["extra"]
     credentials = Credentials.from_service_account_file(
         extra["key_path"], scopes=["https://www.googleapis.com/auth/cloud-platform"]

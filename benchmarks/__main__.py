@@ -1,0 +1,57 @@
+"""Run the benchmarks, and print their figures as Markdown."""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+import traceback
+
+from airflow_consult.devkit import loopback
+from benchmarks import _report
+from benchmarks._harness import Plan
+from benchmarks._processes import in_new_process, rows_of
+
+TOPICS = {
+    "recordings": "Right results",
+    "streams": "Large replies",
+    "hook_tools": "Hook tools",
+    "deadlines": "Time past the deadline",
+    "fan_out": "Fan-out",
+    "failover": "Failover",
+    "warm_calls": "A warm call",
+    "start_up": "A new process",
+    "deferral": "The triggerer",
+    "scaling": "Growth at ten times the size",
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(TOPICS)}; by default, all")
+    parser.add_argument("--quick", action="store_true", help="small sizes, once: shows only that all runs")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in TOPICS]:
+        parser.error(f"there is no benchmark {unknown[0]!r}. Choose from: {', '.join(TOPICS)}.")
+
+    loopback.guard()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each new process would be timed compiling.
+    plan, failed = Plan(arguments.quick), False
+    started, load = time.monotonic(), os.getloadavg()[0]
+    print(_report.HEADER, flush=True)
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update(AIRFLOW_HOME=home, TMPDIR=home, AIRFLOW__LOGGING__LOGGING_LEVEL="ERROR")
+        for name in arguments.names or TOPICS:
+            print(_report.heading(TOPICS[name]), flush=True)
+            try:
+                print(*in_new_process(rows_of, name, plan), sep="\n", flush=True)
+            except Exception as error:
+                traceback.print_exception(error)
+                print(_report.failure(error), flush=True)
+                failed = True
+    print(f"\n{_report.circumstances(plan, time.monotonic() - started, load)}")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
