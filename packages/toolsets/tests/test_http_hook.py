@@ -1,3 +1,4 @@
+import inspect
 import json
 import threading
 
@@ -153,6 +154,9 @@ def test_a_timeout_shuts_the_socket(call, api):
 
 
 def test_the_async_hook_is_read_and_confined(call, api, serve):
+    session = inspect.signature(http.HttpAsyncHook.run).parameters.get("session")
+    if session is None or session.default is session.empty:
+        pytest.skip("This release of the HTTP provider leaves the session to the caller.")
     other = serve()
     api.routes["/v1/big"] = 200, {}, b"x" * 90_000
     api.routes["/v1/away"] = 302, {"Location": other.url}, b""

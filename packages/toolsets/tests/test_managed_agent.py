@@ -239,23 +239,38 @@ def time_out():
 
 
 def test_a_task_timeout_ends_the_run_and_its_calls(run, handle, time_out):
-    handle(signal.SIGUSR1, time_out)
-    stall = Stall(signal_the_main_thread(signal.SIGUSR1), calls=3)
+    handle(signal.SIGALRM, time_out)
+    stall = Stall(signal_the_main_thread(signal.SIGALRM), calls=3)
     with pytest.raises(time_out.error):
         run(toolset(stall), [ASK] * 3)
     assert len(stall.released) == 3
 
 
-def test_a_task_timeout_that_lands_in_a_loop_callback_is_not_lost(script, time_out):
+def test_a_task_timeout_that_lands_in_a_loop_callback_is_not_lost(script, handle, time_out):
     async def main():
         loop = asyncio.get_running_loop()
-        stalls.append(Stall(lambda: loop.call_soon_threadsafe(time_out)))
+        stalls.append(Stall(lambda: loop.call_soon_threadsafe(signal.raise_signal, signal.SIGALRM)))
         await script([ASK]).agent(toolset(stalls[0])).run("Go.")
 
     stalls = []
+    handle(signal.SIGALRM, time_out)
     with pytest.raises(time_out.error):
         asyncio.run(main())
     assert len(stalls[0].released) == 1
+
+
+def test_a_task_timeout_ends_a_run_whose_loop_is_blocked(run, handle, time_out):
+    class Blocks(Own):
+        async def invoke(self, prompt):
+            signal.raise_signal(signal.SIGALRM)
+            time.sleep(120)
+
+    handle(signal.SIGALRM, time_out)
+    start = time.monotonic()
+    with pytest.raises(time_out.error):
+        run(Blocks(tool_name="ask"), [ASK])
+    assert time.monotonic() - start < 60
+    assert signal.getsignal(signal.SIGALRM) is time_out
 
 
 @pytest.mark.parametrize("has_handler", [True, False])

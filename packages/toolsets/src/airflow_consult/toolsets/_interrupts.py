@@ -1,8 +1,9 @@
 """Makes sure that a task's timeout or kill ends an agent run, which aborts the calls in flight.
 
 Both arrive as signals on the main thread, and either could be lost. Airflow 3 answers SIGTERM without
-raising anything; and when a handler does raise inside one of the event loop's callbacks, asyncio logs the
-exception and carries on.
+raising anything. And an exception from a handler lands anywhere: asyncio logs and drops one that lands in a
+callback, and may be left waiting for ever. So the exception is held, the run is cancelled in good order, and
+the exception is raised as the run leaves the toolset.
 """
 
 import asyncio
@@ -11,41 +12,47 @@ import threading
 from types import FrameType
 from typing import Any
 
+_GRACE_SECONDS = 3.0  # Enough to release sessions.
+
 
 class _Watch:
-    """Stands between the process and its signals for as long as a toolset is in use on the main thread."""
+    """Stands in front of the signal handlers for as long as a toolset is in use on the main thread."""
 
     def __init__(self) -> None:
         self.tasks: list[asyncio.Task[Any] | None] = []
-        self.lost: BaseException | None = None
+        self.interrupt: BaseException | None = None
         self._loop = asyncio.get_running_loop()
-        self._loop_handler = self._loop.get_exception_handler()
-        self._term_handler = signal.getsignal(signal.SIGTERM)
-        self._loop.set_exception_handler(self._on_loop_error)
-        if self._term_handler not in (None, signal.SIG_IGN):
-            signal.signal(signal.SIGTERM, self._on_term)
+        self._handlers = {number: signal.getsignal(number) for number in (signal.SIGALRM, signal.SIGTERM)}
+        for number, handler in self._handlers.items():
+            if callable(handler) or (number, handler) == (signal.SIGTERM, signal.SIG_DFL):
+                signal.signal(number, self._on_signal)
 
     def close(self) -> None:
-        if self._loop.get_exception_handler() == self._on_loop_error:
-            self._loop.set_exception_handler(self._loop_handler)
-        if signal.getsignal(signal.SIGTERM) == self._on_term:
-            signal.signal(signal.SIGTERM, self._term_handler)
+        if self.interrupt:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        for number, handler in self._handlers.items():
+            if signal.getsignal(number) == self._on_signal:
+                signal.signal(number, handler)
 
-    def _on_term(self, number: int, frame: FrameType | None) -> None:
-        if callable(self._term_handler):
-            self._term_handler(number, frame)
-        raise SystemExit(128 + number)  # Airflow fails the try, and retries it if the task allows.
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self.interrupt:  # The run has not ended: something blocks the loop, or ignores cancellation.
+            raise self.interrupt
+        try:
+            if callable(handler := self._handlers[signal.Signals(number)]):
+                handler(number, frame)
+            if number == signal.SIGTERM:
+                raise SystemExit(128 + number)  # Airflow fails the try, and retries it if the task allows.
+        except BaseException as interrupt:
+            if not self._loop.is_running():
+                raise
+            self.interrupt = interrupt
+            self._loop.call_soon_threadsafe(self._cancel_runs)
+            signal.signal(signal.SIGALRM, self._on_signal)
+            signal.setitimer(signal.ITIMER_REAL, _GRACE_SECONDS, _GRACE_SECONDS)
 
-    def _on_loop_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        error = context.get("exception")
-        if "handle" in context and not isinstance(error, Exception | asyncio.CancelledError | None):
-            self.lost = error
-            for task in filter(None, set(self.tasks)):
-                task.cancel()
-        elif self._loop_handler:
-            self._loop_handler(loop, context)
-        else:
-            loop.default_exception_handler(context)
+    def _cancel_runs(self) -> None:
+        for task in filter(None, set(self.tasks)):
+            task.cancel()
 
 
 _watches: dict[asyncio.AbstractEventLoop, _Watch] = {}
@@ -61,11 +68,11 @@ def start_watching() -> None:
 
 
 def stop_watching() -> None:
-    """Call when the run is over. Raises the interrupt that ended it, if asyncio had dropped that."""
+    """Call when the run is over. Raises the interrupt that ended it, if one did."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     if watch := _watches.get(loop):
         watch.tasks.remove(task if task in watch.tasks else watch.tasks[-1])
         if not watch.tasks:
             _watches.pop(loop).close()
-        if watch.lost:
-            raise watch.lost
+        if watch.interrupt:
+            raise watch.interrupt
