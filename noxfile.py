@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from tooling.steps import (
     run_packaging_tests,
     run_tests,
 )
-from tooling.workspace import AIRFLOWS, GROUPS, PACKAGES, ROOT, packages_for
+from tooling.workspace import AIRFLOWS, GROUPS, PACKAGES, ROOT, Airflow, packages_for
 
 nox.options.default_venv_backend = "uv"
 nox.options.download_python = "never"
@@ -35,7 +36,7 @@ PEERS = [path.parent for path in sorted(ROOT.glob("tests_peers/*/requirements.tx
 
 def on_airflow(*names: str) -> Callable[[Any], Any]:
     """Give a session once for each Airflow, on any Python that it supports."""
-    cases = [nox.param(AIRFLOWS[name].python, name, id=name) for name in names]
+    cases = [nox.param(AIRFLOWS[name].python, AIRFLOWS[name], id=name) for name in names]
     return nox.parametrize("python,airflow", cases)
 
 
@@ -59,23 +60,23 @@ def lint(session: nox.Session) -> None:
 @nox.session(python=NEWEST.python, requires=["wheels"])
 def types(session: nox.Session) -> None:
     """Run strict mypy on the source, beside the newest Airflow."""
-    install(session, "newest", packages_for(NEWEST), *GROUPS["types"], *GROUPS["nox"])
+    install(session, NEWEST, packages_for(NEWEST), *GROUPS["types"], *GROUPS["nox"])
     session.run("mypy", *session.posargs)
 
 
 @nox.session(requires=["wheels"], tags=["matrix"])
 @on_airflow("2.11", "newest")
-def packaging(session: nox.Session, airflow: str) -> None:
+def packaging(session: nox.Session, airflow: Airflow) -> None:
     """Test what each wheel installs, with and without its extras."""
     run_packaging_tests(session, airflow, "--ignore=tests_packaging/test_demo.py", "tests_packaging")
 
 
 @nox.session(requires=["wheels"])
 @on_airflow("2.11", "newest")
-def check(session: nox.Session, airflow: str) -> None:
+def check(session: nox.Session, airflow: Airflow) -> None:
     """Run the tests on one Airflow 2 and one Airflow 3, with the Python at hand."""
-    suites = ["integration", "docs"] if airflow == "newest" else ["integration"]
-    run_tests(session, airflow, packages_for(AIRFLOWS[airflow]), suites)
+    suites = ["integration", "docs"] if airflow == NEWEST else ["integration"]
+    run_tests(session, airflow, packages_for(airflow), suites)
 
 
 @nox.session(requires=["wheels"], tags=["matrix"])
@@ -83,7 +84,7 @@ def check(session: nox.Session, airflow: str) -> None:
 def tests(session: nox.Session, cell: Cell) -> None:
     """Run the tests in one cell of the matrix."""
     suites = [] if cell.lowest else ["integration"]
-    run_tests(session, cell.airflow, cell.packages, suites, lowest=cell.lowest)
+    run_tests(session, AIRFLOWS[cell.airflow], cell.packages, suites, lowest=cell.lowest)
 
 
 @nox.session(python=NEWEST.python, requires=["wheels"])
@@ -92,28 +93,29 @@ def peers(session: nox.Session, peer: Path) -> None:
     """Test against a real agent framework or server."""
     source = "".join(path.read_text() for path in peer.rglob("*.py"))
     imported = [package for name, package in PACKAGES.items() if f"airflow_consult.{name}" in source]
-    install(session, "newest", imported, *requirements_of(peer))
+    any_recent_airflow = replace(NEWEST, version=">=3.1")  # An old peer may conflict with the newest.
+    install(session, any_recent_airflow, imported, *requirements_of(peer))
     pytest(session, peer, *session.posargs)
 
 
 @nox.session(requires=["wheels"])
 @on_airflow("2.11", "3.1", "newest")
-def deployment(session: nox.Session, airflow: str) -> None:
+def deployment(session: nox.Session, airflow: Airflow) -> None:
     """Test on a running scheduler, with workers and a triggerer."""
-    install(session, airflow, packages_for(AIRFLOWS[airflow]), *requirements_of(ROOT / "tests_deployment"))
+    install(session, airflow, packages_for(airflow), *requirements_of(ROOT / "tests_deployment"))
     pytest(session, "tests_deployment", *session.posargs)
 
 
 @nox.session(python=NEWEST.python, requires=["wheels"])
 def demo(session: nox.Session) -> None:
     """Run the demo outside the checkout, from wheels and from git URLs, with pip and with uv."""
-    run_packaging_tests(session, "newest", "tests_packaging/test_demo.py")
+    run_packaging_tests(session, NEWEST, "tests_packaging/test_demo.py")
 
 
 @nox.session(python=NEWEST.python, requires=["wheels"])
 def bench(session: nox.Session) -> None:
     """Measure ours, Apache's and the floor in one run."""
-    install(session, "newest", packages_for(NEWEST), *requirements_of(ROOT / "benchmarks"))
+    install(session, NEWEST, packages_for(NEWEST), *requirements_of(ROOT / "benchmarks"))
     session.run("python", "-m", "benchmarks", *session.posargs)
 
 

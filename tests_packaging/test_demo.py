@@ -1,5 +1,7 @@
 """The demo runs outside the checkout, however the packages were installed. Git URLs give the last commit."""
 
+import re
+
 import pytest
 
 from tooling.installer import uv
@@ -30,5 +32,6 @@ def test_the_demo_fails_over_to_agent_engine(fresh, installer, requirements):
 
     account = fresh.output("airflow-consult", "demo")
 
-    assert "AgentCore" in account
-    assert "Agent Engine" in account
+    assert re.search(r"AgentCore +failed", account)
+    assert re.search(r"Agent Engine +answered", account)
+    assert "ended in success" in account

@@ -7,7 +7,7 @@ from pathlib import Path
 from nox import Session
 
 from tooling.installer import Installer
-from tooling.workspace import AIRFLOWS, GROUPS, PACKAGES, ROOT, Package, outside_dependencies
+from tooling.workspace import GROUPS, PACKAGES, ROOT, Airflow, Package, outside_dependencies
 
 
 def dist_folder(session: Session) -> Path:
@@ -23,13 +23,13 @@ def requirements_of(*folders: Path) -> list[str]:
 
 
 def install(
-    session: Session, airflow: str, packages: Sequence[Package], *requirements: str, lowest: bool = False
+    session: Session, airflow: Airflow, packages: Sequence[Package], *requirements: str, lowest: bool = False
 ) -> None:
     """Install Airflow, pytest and ``requirements``; and the packages and the devkit, with every extra."""
     installer = _installer(session, airflow)
     packages = [*packages, PACKAGES["contract"]]
     installer.install(
-        installer.airflow.requirement,
+        airflow.requirement,
         *(package.with_every_extra for package in [*packages, PACKAGES["devkit"]]),
         *GROUPS["test"],
         *requirements,
@@ -48,7 +48,7 @@ def pytest(session: Session, *arguments: str | Path) -> None:
 
 def run_tests(
     session: Session,
-    airflow: str,
+    airflow: Airflow,
     packages: Sequence[Package],
     suites: Sequence[str],
     *,
@@ -67,15 +67,16 @@ def run_tests(
     installed = packages if set(chosen) & set(suites) else tested
     needs = [line for package in tested for line in package.test_requirements]
     install(session, airflow, installed, *needs, *requirements_of(*paths), lowest=lowest)
-    pytest(session, "--numprocesses=2", "--dist=loadfile", *paths, *session.posargs[len(named) :])
+    # Many tests wait on a deadline, so three workers keep two cores busy.
+    pytest(session, "--numprocesses=3", "--dist=loadfile", *paths, *session.posargs[len(named) :])
 
 
-def run_packaging_tests(session: Session, airflow: str, *arguments: str) -> None:
+def run_packaging_tests(session: Session, airflow: Airflow, *arguments: str) -> None:
     """Run tests that make environments of their own."""
     _installer(session, airflow).install(PACKAGES["devkit"].with_every_extra, *GROUPS["test"], *GROUPS["nox"])
-    options = f"--airflow={airflow}", f"--wheels={dist_folder(session)}", "--numprocesses=2"
+    options = f"--airflow={airflow.name}", f"--wheels={dist_folder(session)}", "--numprocesses=2"
     pytest(session, *options, *arguments, *session.posargs)
 
 
-def _installer(session: Session, airflow: str) -> Installer:
-    return Installer(session.env_dir.resolve(), dist_folder(session), AIRFLOWS[airflow])
+def _installer(session: Session, airflow: Airflow) -> Installer:
+    return Installer(session.env_dir.resolve(), dist_folder(session), airflow)
