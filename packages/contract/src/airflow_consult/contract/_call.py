@@ -76,9 +76,21 @@ class Call(Generic[T]):
                     await _until_done(self._outcome, self._scope.deadline - time.monotonic())
         finally:
             with anyio.CancelScope(shield=True):
-                for ended, seconds in self._loose_ends():
-                    await _until_done(ended, seconds)
+                await self._await_loose_ends()
         return self._outcome.result()
+
+    async def _await_loose_ends(self) -> None:
+        """Put off a cancellation until the releases are done, as the process may end right after it."""
+        cancelled = None
+        for ended, seconds in self._loose_ends():
+            give_up = time.monotonic() + seconds
+            while not ended.done() and time.monotonic() < give_up:
+                try:
+                    await _until_done(ended, give_up - time.monotonic())
+                except asyncio.CancelledError as error:
+                    cancelled = error
+        if cancelled:
+            raise cancelled
 
     def abort(self, error: BaseException | None = None) -> None:
         """Stop the work, from any thread. The waiter gets ``error``, or else :class:`Aborted`."""
