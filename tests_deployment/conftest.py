@@ -4,7 +4,6 @@ Its connections are in its database and nowhere else, so every look-up takes the
 production. The tests act through Airflow's command line and watch its database.
 """
 
-import base64
 import contextlib
 import json
 import os
@@ -40,7 +39,7 @@ else:
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if HERE in item.path.parents:
+        if "running_airflow" in item.fixturenames:
             item.add_marker(pytest.mark.timeout(4 * PATIENCE_SECONDS))
 
 
@@ -56,7 +55,7 @@ class Deployment:
             "core__parallelism": "2",
             "core__load_examples": "false",
             "core__dags_are_paused_at_creation": "false",
-            "core__fernet_key": base64.urlsafe_b64encode(secrets.token_bytes(32)).decode(),
+            "core__fernet_key": "",  # Up to 3.1, Airflow cannot encrypt with today's cryptography.
             "core__hostname_callable": "socket.gethostname",
             "core__execution_api_server_url": f"http://127.0.0.1:{self._api_port}/execution/",
             "api_auth__jwt_secret": secrets.token_hex(64),
@@ -189,7 +188,7 @@ def platforms():
 
 
 @pytest.fixture(scope="session")
-def deployment(tmp_path_factory, platforms):
+def running_airflow(tmp_path_factory, platforms):
     home = tmp_path_factory.mktemp("airflow")
     connections = {name: emulator.connection for name, emulator in platforms.items()}
     connections["model"] = {"conn_type": "pydanticai"}
@@ -204,11 +203,12 @@ def deployment(tmp_path_factory, platforms):
         yield deployment
 
 
-@pytest.fixture(autouse=True)
-def fresh_platforms(platforms):
-    """Each emulator has seen nothing, and answers with its own name and the prompt."""
+@pytest.fixture
+def deployment(running_airflow, platforms):
+    """The running Airflow. Its emulators have seen nothing, and answer with their name and the prompt."""
     for name, emulator in platforms.items():
         for record in (emulator.invocations, emulator.requests, emulator.open_sessions):
             record.clear()
         emulator.poll_faults = []
         emulator.script(lambda asked, name=name: platforms[name].answer(f"{name}: {asked.prompt}"))
+    return running_airflow

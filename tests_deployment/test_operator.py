@@ -4,7 +4,7 @@ import pytest
 
 
 @pytest.fixture
-def claims(platforms):
+def claims(deployment, platforms):
     return platforms["claims"]
 
 

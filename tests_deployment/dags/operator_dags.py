@@ -13,7 +13,7 @@ from airflow_consult.devkit.scripted import ScriptedClient
 from airflow_consult.operators import ManagedAgentOperator
 
 claims = A2AAgentHook("claims").agent("/")
-deferring = {"prompt": "Covered?", "deferrable": True, "poll_interval": 0.5}
+deferring = {"prompt": "Covered?", "deferrable": True}
 
 
 class Verdict(BaseModel):

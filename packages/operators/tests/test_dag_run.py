@@ -22,7 +22,9 @@ with DAG("claims", schedule=None, params={"tenant": "claims"}):
         pathlib.Path(__file__).with_name("answers.json").write_text(json.dumps(list(answers)))
 
     agent = A2AAgentHook("{{ params.tenant }}").agent("/")
-    ask = ManagedAgentOperator.partial(task_id="ask", agent=agent, output_type=dict, deferrable=True)
+    ask = ManagedAgentOperator.partial(
+        task_id="ask", agent=agent, output_type=dict, deferrable=True, poll_interval=0.05
+    )
     keep(ask.expand(prompt=prompts()).output)
 """
 AIRFLOW = (

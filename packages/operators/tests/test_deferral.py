@@ -51,6 +51,14 @@ def test_an_answer_given_at_once_needs_no_trigger(deferred, emulator):
     assert deferred().execute() == "Yes."
 
 
+def test_a_quick_answer_does_not_resume_the_task_before_its_worker_has_left(deferred):
+    asking = deferred(poll_interval=0.5)
+    asking.defer()
+    start = time.monotonic()
+    assert asking.fire()["outcome"] == "answered"
+    assert time.monotonic() - start >= 0.5
+
+
 def test_the_configured_default_defers_only_agents_that_can(task, agent, monkeypatch):
     monkeypatch.setenv("AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE", "true")
     task(agent=agent).defer()
@@ -123,7 +131,7 @@ def test_an_error_that_only_the_triggerer_meets_keeps_its_bucket(deferred, emula
 @pytest.mark.usefixtures("never_answers")
 @pytest.mark.parametrize("limit", [{"timeout": 1}, {"execution_timeout": timedelta(seconds=1)}])
 def test_the_trigger_cancels_the_run_at_the_deadline(deferred, emulator, limit):
-    asking = deferred(poll_interval=600, **limit)
+    asking = deferred(**limit)
     asking.defer()
     event = asking.fire()
     assert not emulator.open_sessions

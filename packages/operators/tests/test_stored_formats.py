@@ -30,7 +30,7 @@ TICKET = {
     "submitted_at": 1800000000.0,
     "deadline": 1800000060.0,
 }
-TRIGGER = ("airflow_consult.operators.ManagedAgentTrigger", {"ticket": TICKET, "poll_interval": 5.0})
+TRIGGER = ("airflow_consult.operators.ManagedAgentTrigger", {"ticket": TICKET, "poll_interval": 0.05})
 RESUMPTION = ("execute_complete", {"ticket": TICKET})
 TASK_STATE = {
     "managed_agent_run": {
@@ -64,7 +64,12 @@ def asking(task, emulator, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: NOW)
     monkeypatch.setattr("uuid.uuid4", lambda: RUN)
     emulator.script(lambda _: emulator.answer("Yes."))
-    asking = task(agent=A2AAgentHook("claims").agent("/", keep_session=True), deferrable=True, timeout=60)
+    asking = task(
+        agent=A2AAgentHook("claims").agent("/", keep_session=True),
+        deferrable=True,
+        timeout=60,
+        poll_interval=0.05,
+    )
     asking.defer()
     return asking
 
@@ -107,11 +112,11 @@ def test_stored_events_raise_their_errors(asking, emulator, event, error):
 
 def test_a_later_format_is_refused_with_the_remedy():
     with pytest.raises(ManagedAgentInvocationError, match=r"format 2.*Install the same"):
-        ManagedAgentTrigger(ticket={"format": 2}, poll_interval=5.0)
+        ManagedAgentTrigger(ticket={"format": 2}, poll_interval=0.05)
 
 
 def test_a_ticket_builds_nothing_but_a_hook():
-    trigger = ManagedAgentTrigger(ticket={**TICKET, "hook": "builtins.dict"}, poll_interval=5.0)
+    trigger = ManagedAgentTrigger(ticket={**TICKET, "hook": "builtins.dict"}, poll_interval=0.05)
     assert "not a hook" in asyncio.run(anext(trigger.run())).payload["message"]
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import time
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
@@ -17,6 +18,8 @@ from airflow_consult.operators._triggerer import route_lookups_through_loop, tas
 # A triggerer that was down may find the deadline past and the answer there, and has yet to sign in.
 _FIRST_LOOK_SECONDS = 30.0
 _LAST_LOOK_SECONDS = 1.0
+# A scheduler can fail a task that is queued again before it has heard that the deferring worker left.
+_HANDOVER_SECONDS = 5.0
 _RESUMING_STATES = ("scheduled", "queued", "running")
 
 
@@ -40,15 +43,18 @@ class ManagedAgentTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         """Fire once, when the run has answered, failed or been cancelled for lateness."""
         route_lookups_through_loop()
+        handed_over = time.monotonic() + min(self._poll_interval, _HANDOVER_SECONDS)
         try:
-            event = await self._outcome()
+            try:
+                event = await self._outcome()
+            except Exception as error:
+                event = _events.failed(error)
+            await asyncio.sleep(handed_over - time.monotonic())
         except asyncio.CancelledError:
             # Older releases cancel a trigger alike for a cleared task and for their own shutdown.
             if not hasattr(BaseTrigger, "on_kill") and await self._is_abandoned():
                 await self.on_kill()
             raise
-        except Exception as error:
-            event = _events.failed(error)
         yield TriggerEvent(dict(event))  # type: ignore[no-untyped-call]
 
     async def on_kill(self) -> None:
