@@ -1,9 +1,11 @@
 import asyncio
 import functools
+import signal
 import subprocess
 import sys
 import threading
 import time
+import types
 
 import pytest
 from pydantic_ai import UnexpectedModelBehavior
@@ -82,6 +84,19 @@ def test_an_abandoned_call_holds_up_only_its_own_connection(run):
     assert sorted(steps) == [1, 2, 4]
 
 
+@pytest.mark.timeout(60, method="thread")  # The toolsets hold what a signal's handler raises.
+def test_a_kill_ends_a_run_that_has_several_toolsets(run):
+    over = threading.Event()
+
+    def stall(*_):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+        over.wait(60)
+
+    with pytest.raises(SystemExit):
+        run([toolset(stall, "killed"), toolset(prefix="idle_")], [("do", {})])
+    over.set()
+
+
 def test_a_timeout_cancels_an_async_method(run):
     cancelled = threading.Event()
 
@@ -128,7 +143,7 @@ class CachingHook:
         self.region, self.given = region, client
         self.headers = headers or {}
         self._client, self._token, self._clients = None, "", {}
-        self._local = threading.local()
+        self._session = types.SimpleNamespace()
         self._first = self._second = None
         self._set_up()
 
@@ -147,7 +162,7 @@ class CachingHook:
         self._token = self._first = self._second = self._token or self._first or self._second or conn_id
         if not hasattr(self, "_lazy"):
             self._lazy = conn_id
-        self.headers["connection"] = vars(self._local).setdefault("id", conn_id)
+        self.headers["connection"] = vars(self._session).setdefault("id", conn_id)
         clients = self._client, self.given, self.on_class, self._clients.setdefault("a", Client(conn_id))
         ids = {self.cached, self._token, self._lazy, self._same_id, *(client.conn_id for client in clients)}
         return [*ids, self.derived, self.headers]

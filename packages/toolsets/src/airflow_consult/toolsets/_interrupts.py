@@ -71,8 +71,10 @@ def stop_watching() -> None:
     """Call when the run is over. Raises the interrupt that ended it, if one did."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     if watch := _watches.get(loop):
-        watch.tasks.remove(task if task in watch.tasks else watch.tasks[-1])
+        leaving = task if task in watch.tasks else watch.tasks[-1]
+        watch.tasks.remove(leaving)
         if not watch.tasks:
             _watches.pop(loop).close()
-        if watch.interrupt:
+        # Only from a run's last toolset: an exit stack that gets one exception twice loops for ever.
+        if watch.interrupt and leaving not in watch.tasks:
             raise watch.interrupt
