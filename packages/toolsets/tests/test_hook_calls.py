@@ -207,3 +207,19 @@ assert set(sys.modules) == before and "airflow" not in before
     ]
     assert len({run.communicate()[0] for run in runs}) == 1
     assert [run.returncode for run in runs] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda tools: tools.approval_required(),
+        lambda tools: tools.approval_required(approval_required_func=lambda *_: True).prefixed("db"),
+        lambda tools: tools.filtered(lambda *_: True),
+        lambda tools: tools.prepared(lambda _, definitions: definitions),
+    ],
+)
+def test_a_wrapper_shows_no_address_for_a_mapped_task_to_store(wrap):
+    tools = toolset(conn_id="db")
+    shown = repr(wrap(tools))
+    assert repr(tools) in shown
+    assert " at 0x" not in shown

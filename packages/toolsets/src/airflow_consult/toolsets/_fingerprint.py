@@ -19,6 +19,11 @@ def fingerprint(*settings: object) -> str:
     return hashlib.sha256(json.dumps(_canonical(settings, ())).encode()).hexdigest()[:16]
 
 
+def without_addresses(text: str) -> str:
+    """Drop the memory addresses from a ``repr``."""
+    return _ADDRESS.sub("", text)
+
+
 def _canonical(value: Any, parents: tuple[int, ...]) -> Any:
     if isinstance(value, str | int | float | None):
         return value
@@ -31,5 +36,5 @@ def _canonical(value: Any, parents: tuple[int, ...]) -> Any:
         members = value.items() if isinstance(value, Mapping) else value
         return {"unordered": sorted(map(inner, members), key=json.dumps)}
     has_repr = any("__repr__" in vars(base) for base in type(value).__mro__[:-1])
-    state = _ADDRESS.sub("", repr(value)) if has_repr else inner(getattr(value, "__dict__", None))
+    state = without_addresses(repr(value)) if has_repr else inner(getattr(value, "__dict__", None))
     return {type(value).__qualname__: state}

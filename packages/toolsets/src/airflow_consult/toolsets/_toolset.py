@@ -15,7 +15,7 @@ from pydantic_core import SchemaValidator, core_schema
 
 from airflow_consult.contract import ManagedAgentClient
 from airflow_consult.contract.consumer import check_count, check_text, current_scope
-from airflow_consult.toolsets import _interrupts
+from airflow_consult.toolsets import _interrupts, _wrappers
 from airflow_consult.toolsets._apache import honour_replayable
 from airflow_consult.toolsets._results import text_for_model
 from airflow_consult.toolsets._secrets import known_secrets
@@ -108,6 +108,19 @@ class Toolset(AbstractToolset[Any]):
         self._render(lambda template: str(rendered[template]).strip())
         self._unrendered = {}
         self.__dict__ = self._settings()
+
+    def approval_required(self, *args: Any, **kwargs: Any) -> _wrappers.ApprovalRequiredToolset:
+        """Make calls wait for approval, as in pydantic-ai."""
+        gate = super().approval_required(*args, **kwargs).approval_required_func
+        return _wrappers.ApprovalRequiredToolset(self, gate)
+
+    def filtered(self, filter_func: Callable[..., Any]) -> _wrappers.FilteredToolset:
+        """Offer only the tools that the function accepts, as in pydantic-ai."""
+        return _wrappers.FilteredToolset(self, filter_func)
+
+    def prepared(self, prepare_func: Callable[..., Any]) -> _wrappers.PreparedToolset:
+        """Let the function change the tools' definitions at each step, as in pydantic-ai."""
+        return _wrappers.PreparedToolset(self, prepare_func)
 
     async def __aenter__(self) -> Self:
         _interrupts.start_watching()
