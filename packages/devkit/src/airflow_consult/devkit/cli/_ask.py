@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -39,7 +39,8 @@ def ask(
         with console.waiting("Waiting for the agent ..."):
             response = _consult(_agent(conn_id.strip(), agent_id, options), request)
         if as_json:
-            console.result(json.dumps(masked(_as_json(response)), ensure_ascii=False, indent=2))
+            whole = to_jsonable_python(response, bytes_mode="base64", inf_nan_mode="null", fallback=str)
+            console.result(json.dumps(masked(whole), ensure_ascii=False, indent=2))
             return
         console.result(masked(response.text))
         if response.session_id and response.session_id != session_id:
@@ -94,14 +95,3 @@ def _consult(agent: BoundManagedAgent, request: ManagedAgentRequest) -> ManagedA
             )
             message = f"{agent.ref}: {type(error).__name__}: {error}{advice}"
         raise Failure(message, ExitCode[bucket.upper()]) from None
-
-
-def _as_json(response: ManagedAgentResponse) -> Any:
-    return to_jsonable_python(response, bytes_mode="base64", inf_nan_mode="null", fallback=_plain)
-
-
-def _plain(value: object) -> object:
-    """Stand in for what ``raw`` may hold besides JSON."""
-    if isinstance(value, Mapping):
-        return dict(value)
-    return list(value) if isinstance(value, Iterable) else str(value)

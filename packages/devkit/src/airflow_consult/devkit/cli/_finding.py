@@ -63,10 +63,10 @@ def _in_argument(name: object, value: object, *, where: str, seen: set[int] | No
     if name not in _TOOL_ARGUMENTS:
         yield from _within(value, where, set() if seen is None else seen)
         return
-    for item in value if isinstance(value, list | tuple) else [] if value is None else [value]:
+    for item in value if isinstance(value, list | tuple) else [value]:
         if isinstance(item, Tool) or (name == "tools" and inspect.isfunction(item)):
             yield Found(where, FunctionToolset([item]))
-        else:
+        elif not isinstance(item, str | int | float | dict | None):  # Others use these names for plain data.
             yield Found(where, item.toolset if isinstance(item, Toolset) else item)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic_ai import RunContext, RunUsage, ToolDefinition
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models.test import TestModel
 from pydantic_ai.toolsets import (
     AbstractToolset,
@@ -81,6 +82,8 @@ async def listing_of(source: object) -> Listing:
     if getattr(type(source), "get_tools", None) in (FunctionToolset.get_tools, ExternalToolset.get_tools):
         return await _of_functions(source)
     name = getattr(source, "__name__", type(source).__name__)
+    if isinstance(source, AbstractCapability):
+        return Listing(notes=[f"Cannot see whether the capability {name} adds or changes tools."])
     return Listing(notes=[f"Cannot see the tools of {name}: they are known only when the task runs."])
 
 

@@ -3,7 +3,7 @@
 import json
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _WIDTH = 80
 _LABEL_WIDTH = 14
+_RESULT_KINDS = ("tool-return", "retry-prompt")
 
 
 def introduction(model: str | None) -> str:
@@ -41,28 +42,22 @@ def account_of(run: Run) -> str:
 
 
 def _tool_calls(run: Run) -> Iterator[str]:
-    from pydantic_ai.messages import ModelMessagesTypeAdapter, RetryPromptPart, ToolCallPart, ToolReturnPart
-
-    parts = [
-        part for message in ModelMessagesTypeAdapter.validate_json(run.messages) for part in message.parts
-    ]
-    results = {
-        part.tool_call_id: part for part in parts if isinstance(part, ToolReturnPart | RetryPromptPart)
-    }
+    parts = [part for message in json.loads(run.messages) for part in message["parts"]]
+    results = {part["tool_call_id"]: part for part in parts if part["part_kind"] in _RESULT_KINDS}
     visits = list(run.visits)
     for call in parts:
         # The decision is a tool call too, and is told apart.
-        if not isinstance(call, ToolCallPart) or call.tool_name == "final_result":
+        if call["part_kind"] != "tool-call" or call["tool_name"] == "final_result":
             continue
-        result = results[call.tool_call_id]
-        lines = [f"The model calls {click.style(call.tool_name, bold=True)}"]
-        if isinstance(result, RetryPromptPart):
-            lines.append(_row("refused", str(result.content), "red"))
-        else:
-            arguments = call.args_as_dict()
+        arguments, result = _decoded(call["args"]), results[call["tool_call_id"]]
+        lines = [f"The model calls {click.style(call['tool_name'], bold=True)}"]
+        if isinstance(arguments, dict):
             lines += [_row(name, str(value)) for name, value in arguments.items()]
+        if result.get("outcome") == "success":
             lines += _platforms_asked(arguments.get("prompt"), visits)
-            lines.append(_row("result", _plain(str(result.content))))
+            lines.append(_row("result", str(_decoded(result["content"]))))
+        else:
+            lines.append(_row("refused", str(result["content"]), "red"))
         yield "\n".join(lines)
 
 
@@ -82,9 +77,12 @@ def _decision(run: Run) -> str:
     return f"The model decides: {verdict}\n{_row('reason', run.decision['reason'])}"
 
 
-def _plain(result: str) -> str:
-    """Unquote a hook's text, which reaches the model as a JSON string."""
-    return str(json.loads(result)) if result.startswith('"') else result
+def _decoded(value: Any) -> Any:
+    """Read JSON, in which a model may send its arguments and a hook's result reaches it."""
+    try:
+        return json.loads(value)
+    except (TypeError, ValueError):
+        return value
 
 
 def _row(label: str, text: str, colour: str | None = None) -> str:
