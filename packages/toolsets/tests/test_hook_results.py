@@ -82,6 +82,11 @@ def test_frames_arrive_as_columns_and_rows(shown):
     assert f"result.rows shows {len(large['result']['rows']):,} of 1,000,000 items" in large["truncated"]
 
 
+def test_polars_frames_arrive_as_columns_and_rows(shown):
+    frame = pytest.importorskip("polars").DataFrame({"n": [1, None]})
+    assert shown(frame) == {"columns": ["n"], "rows": [[1], [None]]}
+
+
 def test_arrow_tables_and_protocol_buffers_arrive_as_data(shown):
     table = pytest.importorskip("pyarrow").table({"n": [1, 2]})
     assert shown(table) == {"columns": ["n"], "rows": [[1], [2]]}
@@ -225,11 +230,14 @@ def test_secrets_in_numbers_binary_data_basic_headers_and_each_other_are_masked(
     assert shown(header) == f"{header[:4]}***{header[21:]}"
 
 
-def test_a_secret_that_a_generator_registers_late_is_masked(shown, secret):
+def test_a_secret_that_is_registered_late_is_masked(shown, secret):
     def rows():
         yield secret("read-on-first-use")
 
-    assert shown(rows) == ["***"]
+    async def row():
+        return secret("read-when-awaited")
+
+    assert (shown(rows), shown(row)) == (["***"], "***")
 
 
 @pytest.mark.parametrize("wrap", [str, str.encode])

@@ -214,6 +214,20 @@ def test_cancelling_the_run_releases_sessions_and_sends_nothing_new(script):
     assert (sorted(stall.released), standby) == (["1", "2"], [])
 
 
+def test_a_kill_waits_for_a_release_that_has_begun(run):
+    released = []
+
+    def release():
+        time.sleep(0.1)
+        signal_the_main_thread(signal.SIGTERM)()
+        time.sleep(0.2)
+        released.append(True)
+
+    with pytest.raises(SystemExit):
+        run(toolset(lambda _: current_scope().release_later("session", release) or "Yes."), [ASK])
+    assert released
+
+
 def signal_the_main_thread(number):
     return lambda: signal.pthread_kill(threading.main_thread().ident, number)
 

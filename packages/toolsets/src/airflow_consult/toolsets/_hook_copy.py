@@ -74,7 +74,7 @@ def _before_use(kind: type, name: str, value: Any) -> Any:
     if not is_reassigned:
         return value
     if not any(each is _COMPUTED or isinstance(each, _Made) for each in initial):
-        return initial[0]
+        return value if _is_data(value) and value in initial else initial[0]
     if _is_data(value):
         return value
     return type(value)() if type(value) in (dict, list, set) else None

@@ -1,13 +1,15 @@
 """Chosen methods of any Airflow hook as tools."""
 
+import contextlib
 import copy
 import functools
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from pydantic_ai import ModelRetry, RunContext
 from pydantic_ai.toolsets import ToolsetTool
 
+from airflow_consult.contract import ManagedAgentTimeout
 from airflow_consult.contract.consumer import Call, check_seconds, check_text, current_scope, is_template
 from airflow_consult.toolsets import _http
 from airflow_consult.toolsets._fingerprint import fingerprint
@@ -23,10 +25,6 @@ from airflow_consult.toolsets._toolset import (
     waiting_on_this_loop,
 )
 from airflow_consult.toolsets._turns import taking_turns
-
-
-class _Unusable(Exception):
-    """Carries an error that is the author's to mend past ``recoverable``."""
 
 
 class HookToolset(Toolset):
@@ -137,24 +135,25 @@ class HookToolset(Toolset):
                 hook = self._idle_hooks.pop() if self._idle_hooks else self._new_hook()
                 try:
                     current_scope().check()
-                    result = method.call(hook, arguments)
-                    if isinstance(result, Awaitable):
-                        result = wait(result)
-                    return json_for_model(result, self._max_result_chars, wait)
+                    with self._recovering_from(Exception):
+                        return json_for_model(method.call(hook, arguments), self._max_result_chars, wait)
                 finally:
                     self._idle_hooks.append(hook)
 
         shared = ("hook", self.conn_id or id(self._hook))
-        try:
+        # A connection that cannot be used is the author's to mend, so only the deadline is recovered here.
+        with self._recovering_from(ManagedAgentTimeout):
             async with taking_turns(shared, self._max_concurrency or 1, self._timeout) as turn:
                 return await Call(work, subject=f"The tool {name}", timeout=self._timeout).aresult()
-        except _Unusable as carrier:
-            cause: Exception = carrier.args[0]
-        except ModelRetry:
+
+    @contextlib.contextmanager
+    def _recovering_from(self, kind: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except kind as error:
+            if isinstance(error, self._recoverable) and not isinstance(error, ModelRetry):
+                raise ModelRetry(f"{type(error).__name__}: {error}") from error
             raise
-        except self._recoverable as error:
-            raise ModelRetry(f"{type(error).__name__}: {error}") from error
-        raise cause
 
     @functools.cached_property
     def _methods(self) -> dict[str, Method]:
@@ -169,10 +168,7 @@ class HookToolset(Toolset):
         return []
 
     def _new_hook(self) -> Any:
-        try:
-            self._check_connection()
-        except Exception as error:
-            raise _Unusable(error) from None
+        self._check_connection()
         if _http.is_http_hook(type(self._hook)):
             hook = unused_copy(self._hook)
             _http.confine(hook)

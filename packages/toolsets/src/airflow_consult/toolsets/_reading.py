@@ -5,7 +5,7 @@ import codecs
 import contextlib
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -66,6 +66,10 @@ class Reader:
                 return self._list(items, value.total, depth + 1)
         if kind is Content:
             return self._content(value, depth + 1)
+        if isinstance(value, Awaitable):
+            value = self._wait(value)
+            self._secrets = known_secrets()  # It may have read a connection.
+            return self.read(value, depth + 1)
         return self.read(simplified(value, self._wait), depth + 1)
 
     def _produced(self, source: Iterable[T]) -> Any:

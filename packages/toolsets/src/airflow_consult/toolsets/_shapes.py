@@ -70,8 +70,6 @@ def simplified(value: Any, wait: Wait) -> Any:
         return "".join([value, ""])
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
-    if isinstance(value, Awaitable):
-        return wait(value)
     for base in kind.__mro__:
         if convert := _LIBRARY_TYPES.get((base.__module__.partition(".")[0], base.__name__)):
             return convert(value, wait)
