@@ -26,6 +26,7 @@ class Shell:
     def __init__(self, folder):
         self.folder, self._processes = folder, []
         (folder / "sitecustomize.py").write_text(SITECUSTOMIZE)
+        (folder / "airflow").mkdir()
         self.environment = {
             **os.environ,
             "AIRFLOW_HOME": str(folder / "airflow"),

@@ -73,7 +73,7 @@ def test_it_fails_over_and_decides_whatever_the_users_settings(shell):
     assert re.search(".*".join(story), result.stdout, re.DOTALL), result.stdout
     assert len(result.stdout.splitlines()) < 25
     assert Path(result.stdout.split()[-1]).is_file()
-    assert {path.name for path in shell.folder.iterdir() if path.suffix != ".py"} <= {"__pycache__"}
+    assert not [*shell.folder.glob("airflow/*"), *shell.folder.glob("*.db"), *shell.folder.glob("*demo*")]
 
 
 def test_a_real_model_gets_the_tools_results(shell, openai):
