@@ -1,0 +1,47 @@
+"""Tasks that get a second try: durable ones, and one with a rule on which errors deserve it."""
+
+from airflow.providers.amazon.aws.hooks.s3 import S3Hook
+from airflow.providers.common.ai.operators.agent import AgentOperator
+from claims import DAG, on_aws
+
+from airflow_consult.contract import ManagedAgentInvocationError
+from airflow_consult.toolsets import HookToolset, ManagedAgentToolset
+
+try:
+    from airflow.sdk import ExceptionRetryPolicy, RetryAction, RetryRule
+except ImportError:  # Before Airflow 3.3
+    ExceptionRetryPolicy = None
+
+
+def add_dag(dag_id, toolset, **options):
+    with DAG(dag_id, schedule=None):
+        AgentOperator(
+            task_id="review",
+            prompt="Review claim 4411.",
+            llm_conn_id="pydanticai_default",
+            toolsets=[toolset],
+            retries=1,
+            retry_delay=0,
+            **options,
+        )
+
+
+def agent(conn_id="aws_prod", **options):
+    return ManagedAgentToolset(on_aws(conn_id), tool_name="ask", **options)
+
+
+def hook(conn_id="aws_reports_reader", **options):
+    pins = {"bucket_name": "acme-reports"}
+    return HookToolset(S3Hook(conn_id), allowed_methods=["list_keys"], pinned_arguments=pins, **options)
+
+
+add_dag("agent", agent(), durable=True)
+add_dag("agent_replayable", agent(replayable=True), durable=True)
+add_dag("agent_moved", agent("aws_try_{{ ti.try_number }}", replayable=True), durable=True)
+add_dag("hook", hook(), durable=True)
+add_dag("hook_not_replayable", hook(replayable=False), durable=True)
+add_dag("hook_moved", hook("aws_{{ 'default' if ti.try_number > 1 else 'reports_reader' }}"), durable=True)
+
+if ExceptionRetryPolicy:
+    rule = RetryRule(exception=ManagedAgentInvocationError, action=RetryAction.FAIL)
+    add_dag("retry_rule", agent(), retry_policy=ExceptionRetryPolicy(rules=[rule]))

@@ -1,0 +1,23 @@
+"""``ManagedAgentOperator`` with other tasks around it."""
+
+from .support import airflow
+
+
+def test_a_later_task_continues_the_conversation(agent_engine):
+    agent_engine.script(agent_engine.answer("Covered."), agent_engine.answer("A burst pipe."))
+
+    run = airflow.run("operator_tasks", "conversation")
+
+    first, second = agent_engine.invocations
+    assert second.prompt == "You said 'Covered.' Why?"
+    assert first.session_id == second.session_id
+    assert agent_engine.open_sessions == {first.session_id}
+    assert run.xcom("second") == "A burst pipe."
+
+
+def test_a_mapped_task_consults_once_for_each_prompt_as_it_was_written(agentcore):
+    run = airflow.run("operator_tasks", "fan_out")
+
+    assert run.xcom("collect") == ["You asked: Claim 4411?", "You asked: Claim {{ 7*7 }}?"]
+    assert len({sent.session_id for sent in agentcore.invocations}) == len(agentcore.invocations) == 2
+    assert not agentcore.open_sessions
