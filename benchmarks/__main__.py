@@ -1,6 +1,7 @@
 """Run the benchmarks, and print their figures as Markdown."""
 
 import argparse
+import contextlib
 import os
 import sys
 import tempfile
@@ -10,7 +11,7 @@ import traceback
 from airflow_consult.devkit import loopback
 from benchmarks import _report
 from benchmarks._harness import Plan
-from benchmarks._processes import in_new_process, rows_of
+from benchmarks._processes import new_process, rows_of
 
 TOPICS = {
     "recordings": "Right results",
@@ -21,8 +22,8 @@ TOPICS = {
     "failover": "Failover",
     "warm_calls": "A warm call",
     "start_up": "A new process",
-    "deferral": "The triggerer",
     "scaling": "Growth at ten times the size",
+    "deferral": "The triggerer",
 }
 
 
@@ -39,12 +40,14 @@ def main() -> int:
     plan, failed = Plan(arguments.quick), False
     started, load = time.monotonic(), os.getloadavg()[0]
     print(_report.HEADER, flush=True)
-    with tempfile.TemporaryDirectory() as home:
+    with tempfile.TemporaryDirectory() as home, new_process() as shared:
         os.environ.update(AIRFLOW_HOME=home, TMPDIR=home, AIRFLOW__LOGGING__LOGGING_LEVEL="ERROR")
         for name in arguments.names or TOPICS:
             print(_report.heading(TOPICS[name]), flush=True)
             try:
-                print(*in_new_process(rows_of, name, plan), sep="\n", flush=True)
+                # A quick run imports Airflow only once.
+                with contextlib.nullcontext(shared) if plan.quick else new_process() as process:
+                    print(*process.submit(rows_of, name, plan).result(), sep="\n", flush=True)
             except Exception as error:
                 traceback.print_exception(error)
                 print(_report.failure(error), flush=True)

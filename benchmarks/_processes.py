@@ -6,18 +6,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import psutil
 
 from airflow_consult.devkit import loopback
 from benchmarks._harness import Plan
-
-T = TypeVar("T")
 
 _GUARDED_COMMAND = (
     "from airflow_consult.devkit import loopback; loopback.guard(); "
@@ -32,24 +29,21 @@ class Usage(NamedTuple):
     seconds: float
     memory_bytes: float
     cpu_seconds: float = 0.0
+    prelude_seconds: float = 0.0
 
 
 def new_process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_prepare)
 
 
-def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
-    with new_process() as process:
-        return process.submit(function, *arguments).result()
-
-
 def rows_of(topic: str, plan: Plan) -> list[str]:
     return list(import_module(f"benchmarks.{topic}").rows(plan))
 
 
-def run_program(source: str, *, untimed: str = "") -> Usage:
-    """Run ``source`` in a new interpreter, after ``untimed``. It leaves what it found in ``result``."""
-    return in_new_process(_execute, untimed, source)
+def run_program(source: str, *, prelude: str = "") -> Usage:
+    """Run ``source`` in a new interpreter, after ``prelude``, which is timed apart. It sets ``result``."""
+    with new_process() as process:
+        return process.submit(_execute, prelude, source).result()
 
 
 def run_command(*arguments: str) -> Usage:
@@ -75,10 +69,11 @@ def _prepare() -> None:
     )  # Airflow logs to standard output, which is the table's.
 
 
-def _execute(untimed: str, source: str) -> Usage:
+def _execute(prelude: str, source: str) -> Usage:
     names: dict[str, Any] = {"__name__": "program", "__file__": __file__}
-    exec(untimed, names)
+    began = time.perf_counter()
+    exec(prelude, names)
     start, used = time.perf_counter(), time.process_time()
     exec(source, names)
     elapsed, used = time.perf_counter() - start, time.process_time() - used
-    return Usage(names["result"], elapsed, psutil.Process().memory_info().rss, used)
+    return Usage(names["result"], elapsed, psutil.Process().memory_info().rss, used, start - began)

@@ -38,8 +38,7 @@ def rows(plan: Plan) -> Iterator[str]:
         )
 
     def at_worst(stall: str, agents: dict[str, Callable[[], Asker]]) -> str:
-        contenders = {name: lambda get=get: _our_overshoot(get(), deadline) for name, get in agents.items()}
-        worst = max(plan.medians(contenders, 3, warm_up=False).values())
+        worst = max(_our_overshoot(agent(), deadline) for agent in agents.values())
         return row(f"{stall}: the worst of {', '.join(agents)}", {"ours": worst}, TARGET)
 
     with clouds() as start, _port_that_never_accepts() as port:

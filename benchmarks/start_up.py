@@ -45,7 +45,6 @@ from airflow.providers.common.ai.managed_agents.base import ManagedAgentRequest
 hook = apaches_agent_engine_hook(conn_id)
 result = hook.agent(agent_id).invoke(ManagedAgentRequest(prompt=prompt)).text""",
     "floor": """
-import airflow.sdk.bases.hook
 from benchmarks.floors.agent_engine import bare_query_call
 result = bare_query_call(connection, agent_id)(prompt)""",
 }
@@ -57,7 +56,7 @@ def rows(plan: Plan) -> Iterator[str]:
         engine = start(AGENT_ENGINE, framework="custom")
         yield from _toolset_dag(plan, engine)
         yield from _operator_dags(plan, engine)
-        yield _first_answer(plan, engine)
+        yield from _first_answer(plan, engine)
     yield row("`airflow-consult --help`", plan.medians({"ours": _help}, 9), under(0.3))
 
 
@@ -94,21 +93,24 @@ def _operator_dags(plan: Plan, engine: Cloud) -> Iterator[str]:
         yield row(work, {"ours": figures[worst], "floor": empty}, near_floor(1.1), **unit)
 
 
-def _first_answer(plan: Plan, engine: Cloud) -> str:
+def _first_answer(plan: Plan, engine: Cloud) -> Iterator[str]:
     given = (
+        "from airflow.sdk import DAG, BaseHook\n"
         "from benchmarks._contenders import apaches_agent_engine_hook\n"
         f"conn_id, agent_id, connection = {(engine.conn_id, engine.agent_id, engine.connection)}\n"
         f"prompt = {PROMPT!r}"
     )
-    samples = _run(plan, FIRST_ANSWERS, echo(PROMPT), 3, untimed=given)
-    return row("The first Agent Engine answer", median_of(samples, WALL), beats_apache(2))
+    samples = _run(plan, FIRST_ANSWERS, echo(PROMPT), 3, prelude=given)
+    whole = median_of(samples, lambda usage: usage.prelude_seconds + usage.seconds)
+    yield row("The first Agent Engine answer", whole, beats_apache(2))
+    yield row("The part of it after importing Airflow, which a task has done", median_of(samples, WALL))
 
 
 def _run(
-    plan: Plan, programs: dict[str, str], expected: object, repeats: int, untimed: str = ""
+    plan: Plan, programs: dict[str, str], expected: object, repeats: int, prelude: str = ""
 ) -> dict[str, list[Usage]]:
     def run(source: str) -> Usage:
-        usage = run_program(source, untimed=untimed)
+        usage = run_program(source, prelude=prelude)
         check(usage.result, expected)
         return usage
 
