@@ -14,11 +14,11 @@ from airflow_consult.contract.adapter import Exchange
 from airflow_consult.contract.adapter.http import error_body, judge
 from airflow_consult.contract.adapter.replies import dig, parse_json, reported, string
 
-REPHRASE = "Rephrase the request."
+_REPHRASE = "Rephrase the request."
 
 _REJECTIONS = {
-    "content_filter": REPHRASE,
-    "invalid_prompt": REPHRASE,
+    "content_filter": _REPHRASE,
+    "invalid_prompt": _REPHRASE,
     "content_size_exceeded": "Shorten the request.",
 }
 

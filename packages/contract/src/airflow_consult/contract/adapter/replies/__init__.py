@@ -6,7 +6,12 @@ from airflow_consult.contract.adapter.replies._events import Event, read_events
 from airflow_consult.contract.adapter.replies._failures import cut_short, ended_on_tool, reported, waiting
 from airflow_consult.contract.adapter.replies._formats import read_reply
 from airflow_consult.contract.adapter.replies._json import parse_json
-from airflow_consult.contract.adapter.replies._reading import read_frames, read_text, read_value
+from airflow_consult.contract.adapter.replies._reading import (
+    read_frames,
+    read_openai_response,
+    read_text,
+    read_value,
+)
 from airflow_consult.contract.adapter.replies._shapes import dig, objects, string
 
 __all__ = [
@@ -21,6 +26,7 @@ __all__ = [
     "read_body",
     "read_events",
     "read_frames",
+    "read_openai_response",
     "read_reply",
     "read_text",
     "read_value",

@@ -93,9 +93,9 @@ def reached_limit(limit: str) -> ManagedAgentError:
     )
 
 
-def waiting() -> ManagedAgentError:
+def waiting(what: str = "approval or other input") -> ManagedAgentError:
     return ManagedAgentInvocationError(
-        "The agent paused to wait for approval or other input, and has not answered.",
+        f"The agent paused to wait for {what}, and has not answered.",
         remedy="Ask for something that needs no approval, or resume the run where the agent is hosted.",
     )
 

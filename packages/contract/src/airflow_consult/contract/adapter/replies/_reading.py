@@ -11,7 +11,7 @@ from airflow_consult.contract.adapter.replies._custom_streams import assemble
 from airflow_consult.contract.adapter.replies._envelopes import ANSWER_KEYS, envelope_key, with_bookkeeping
 from airflow_consult.contract.adapter.replies._failures import no_answer, too_deep
 from airflow_consult.contract.adapter.replies._frames import unwrapped
-from airflow_consult.contract.adapter.replies._frameworks import framework_of
+from airflow_consult.contract.adapter.replies._frameworks import framework_of, openai_responses
 from airflow_consult.contract.adapter.replies._json import data_in
 from airflow_consult.contract.adapter.replies._private import data_answer, without_inline_reasoning
 from airflow_consult.contract.adapter.replies._reprs import from_repr, without_classes
@@ -34,6 +34,11 @@ def read_frames(frames: Iterable[Any], *, text_key: str | None = None) -> Answer
 def read_text(text: str) -> Answer:
     """Make an answer of what is known to be a model's final text, and so is no envelope or error."""
     return _answer(lambda raw, _: Answer(raw), text, None)
+
+
+def read_openai_response(response: Object) -> Answer:
+    """Find the answer in what is known to be a response of OpenAI's Responses protocol."""
+    return _answer(lambda raw, _: openai_responses.read_one(raw), response, None)
 
 
 def _answer(read: Callable[[Any, str | None], Answer], raw: Any, text_key: str | None) -> Answer:

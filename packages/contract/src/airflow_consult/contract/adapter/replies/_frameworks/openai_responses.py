@@ -1,5 +1,6 @@
 """OpenAI's Responses API: a response, or the stream of events that ends with one."""
 
+import json
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
@@ -8,12 +9,11 @@ from airflow_consult.contract.adapter.replies._failures import (
     blocked,
     check_stop,
     cut_short,
-    ended_on_tool,
-    no_answer,
+    reached_limit,
     reported,
     waiting,
 )
-from airflow_consult.contract.adapter.replies._shapes import dig, objects, string
+from airflow_consult.contract.adapter.replies._shapes import Object, dig, objects, string
 from airflow_consult.contract.adapter.replies._usage import total_usage
 
 
@@ -23,22 +23,71 @@ def recognises(frame: Any) -> bool:
 
 def read(frames: list[Any]) -> Answer:
     responses = [each for frame in frames if _is_response(each := dig(frame, "response") or frame)]
-    response = responses[-1] if responses else {}
+    answer = read_one(responses[-1] if responses else {})
+    return answer.of_run(total_usage(each.get("usage") for each in responses))
+
+
+def read_one(response: Object) -> Answer:
     if error := response.get("error"):
         raise reported(dig(error, "message"), dig(error, "code"))
-    check_stop(dig(response, "incomplete_details", "reason") or response.get("status"))
-    if response.get("status") != "completed":
+    status, reason = response.get("status"), dig(response, "incomplete_details", "reason")
+    check_stop(reason or status)
+    if status == "incomplete":
+        raise reached_limit(string(reason) or status)
+    if status == "failed":
+        raise reported(None, status)
+    if status != "completed":
         raise cut_short()
     items = [item for item in objects(response.get("output")) if item.get("type") != "reasoning"]
-    if not items:
-        raise no_answer()
-    if items[-1].get("type") != "message":
-        raise waiting() if "approval" in string(items[-1].get("type")) else ended_on_tool()
-    if any(block.get("type") == "refusal" for block in objects(items[-1].get("content"))):
-        raise blocked("refusal")
-    usage = total_usage(each.get("usage") for each in responses)
-    return Answer(text_of(items[-1].get("content"))).of_run(usage, response.get("id"))
+    _check_nothing_is_pending(items)
+    return _answer(items).of_run(total_usage([response.get("usage")]), response.get("id"))
 
 
 def _is_response(value: Any) -> bool:
     return isinstance(value, dict) and value.get("object") == "response" and "output" in value
+
+
+def _check_nothing_is_pending(items: list[Object]) -> None:
+    decided = [item["approval_request_id"] for item in items if item.get("approval_request_id")]
+    for item in items:
+        if item.get("type") == "mcp_approval_request" and item.get("id") not in decided:
+            raise waiting(f"approval to call {string(item.get('name'))!r}")
+        if item.get("type") == "oauth_consent_request":
+            raise waiting("a user's OAuth consent")
+    if items and items[-1].get("type") == "function_call":
+        raise waiting(f"its caller to run the function {string(items[-1].get('name'))!r}")
+
+
+def _answer(items: list[Object]) -> Answer:
+    closing = _after_the_last_tool(items)
+    if not (messages := [item for item in _messages(items) if item.get("phase") == "final_answer"]):
+        messages = [item for item in _messages(closing) if item.get("phase") != "commentary"]
+    text = "\n\n".join(text for text in map(_text, messages) if text.strip())
+    match [item.get("output") for item in closing if item.get("type") == "structured_outputs"]:
+        case [*_, data] if data is not None:
+            return Answer(text or json.dumps(data, ensure_ascii=False), structured=data)
+    return Answer(text)
+
+
+def _after_the_last_tool(items: list[Object]) -> list[Object]:
+    for position in reversed(range(len(items))):
+        if string(items[position].get("type")).endswith(("_call", "_output")):
+            return items[position + 1 :]
+    return items
+
+
+def _messages(items: list[Object]) -> list[Object]:
+    return [
+        item
+        for item in items
+        if item.get("type") in ("message", "output_message") and item.get("role") in ("assistant", None)
+    ]
+
+
+def _text(message: Object) -> str:
+    if message.get("status") == "incomplete":
+        raise reached_limit("its last message is incomplete")
+    for part in objects(message.get("content")):
+        if part.get("type") == "refusal":
+            raise blocked(f"refusal: {string(part.get('refusal'))}")
+    return text_of(message.get("content"))
