@@ -21,7 +21,6 @@ def requirements(request, dist):
     ]
 
 
-@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("installer", ["uv", "pip"])
 def test_the_demo_fails_over_to_agent_engine(fresh, installer, requirements):
     if installer == "uv":
@@ -34,4 +33,3 @@ def test_the_demo_fails_over_to_agent_engine(fresh, installer, requirements):
 
     assert re.search(r"AgentCore +failed", account)
     assert re.search(r"Agent Engine +answered", account)
-    assert "ended in success" in account

@@ -75,7 +75,7 @@ def run_packaging_tests(session: Session, airflow: Airflow, *arguments: str) -> 
     """Run tests that make environments of their own."""
     _installer(session, airflow).install(PACKAGES["devkit"].with_every_extra, *GROUPS["test"], *GROUPS["nox"])
     options = f"--airflow={airflow.name}", f"--wheels={dist_folder(session)}", "--numprocesses=2"
-    pytest(session, *options, *arguments, *session.posargs)
+    pytest(session, *options, "--timeout=1200", *arguments, *session.posargs)  # They wait for downloads.
 
 
 def _installer(session: Session, airflow: Airflow) -> Installer:
