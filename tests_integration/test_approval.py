@@ -37,7 +37,7 @@ def reviewing(decide):
                 handle_event_submit(event, task_instance=paused, session=session)
         return None if waiting else sleep(seconds)
 
-    # dag.test() sleeps while a task waits. An error in a reviewer's own thread would leave it asleep for good.
+    # dag.test() sleeps while a task waits. If a reviewer's own thread failed, it would sleep for good.
     return mock.patch("time.sleep", review_or_sleep)
 
 

@@ -63,7 +63,7 @@ class Run:
 
     def __init__(self, dag, *, conf=None, states=None):
         with _recording_errors() as self.errors:
-            self._run = dag.test(run_conf=conf)
+            self._run = _test(dag, conf)
         unsuccessful = {name: state for name, state in self.states().items() if state != "success"}
         assert unsuccessful == (states or {}), dict(self.errors)
 
@@ -79,6 +79,17 @@ class Run:
 
     def _instances(self):
         return {_name(instance): instance for instance in self._run.get_task_instances()}
+
+
+def _test(dag, conf):
+    if RELEASE >= (3, 0):
+        return dag.test(run_conf=conf)
+    from airflow.exceptions import AirflowTaskTimeout
+    from airflow.models.dagrun import DagRun
+
+    with contextlib.suppress(AirflowTaskTimeout):  # Airflow 2 fails the task, and then lets this one out.
+        dag.test(run_conf=conf)
+    return DagRun.find(dag.dag_id)[-1]
 
 
 @contextlib.contextmanager
