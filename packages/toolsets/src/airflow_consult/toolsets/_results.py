@@ -12,7 +12,7 @@ from airflow_consult.toolsets._shapes import Wait
 DEFAULT_MAX_RESULT_CHARS = 100_000
 _USUAL_NOTE = 140
 _NOTHING = object()
-_UNITS = {str: "characters", list: "items", tuple: "items", dict: "keys"}
+_UNITS: dict[type, str] = {str: "characters", list: "items", tuple: "items", dict: "keys"}
 
 
 def text_for_model(text: str, limit: int | None) -> str:

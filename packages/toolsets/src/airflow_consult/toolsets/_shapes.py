@@ -67,7 +67,7 @@ def simplified(value: Any, wait: Wait) -> Any:
         view = memoryview(value).cast("B")
         return Content((view[at : at + _CHUNK_BYTES] for at in range(0, len(view), _CHUNK_BYTES)), len(view))
     if isinstance(value, str):
-        return "".join([value, ""])
+        return str.__str__(value)  # The text itself, whatever a subclass would print.
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
     for base in kind.__mro__:
@@ -87,11 +87,7 @@ def _as_collection(value: Any, wait: Wait) -> Any:
             return getattr(value, method)()
     if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):
         return dict(value)
-    if (
-        hasattr(kind, "read")
-        or hasattr(kind, "readline")
-        or (hasattr(kind, "__enter__") and hasattr(value, "read"))
-    ):
+    if callable(getattr(value, "read", None)):
         return Content(_read_and_close(value, wait))
     total = len(value) if isinstance(value, Sized) else None
     if isinstance(value, Iterable):
