@@ -85,6 +85,7 @@ def echo(prompt: str) -> str:
 @contextlib.contextmanager
 def clouds() -> Iterator[Callable[..., Cloud]]:
     """Give a function that starts a vendor's emulator, with its options."""
+    before = dict(os.environ)
     with new_process() as process:
 
         def start(vendor: Vendor, **options: Any) -> Cloud:
@@ -96,6 +97,8 @@ def clouds() -> Iterator[Callable[..., Cloud]]:
             yield start
         finally:
             process.submit(_stop).result()
+            os.environ.clear()
+            os.environ.update(before)
 
 
 def _start(vendor: Vendor, options: dict[str, Any]) -> tuple[Any, ...]:
