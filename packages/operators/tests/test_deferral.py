@@ -83,7 +83,7 @@ def test_nothing_stored_holds_the_credentials_the_prompt_or_the_answer(deferred,
     emulator.script(emulator.answer("The verdict."))
     asking = deferred()
     asking.defer()
-    stored = json.dumps([asking.trigger().serialize(), asking.deferral.kwargs, asking.store, asking.fire()])
+    stored = json.dumps([asking.trigger().serialize(), asking.store, asking.fire()])
     assert not [word for word in ("emulator-token", "127.0.0.1", "Covered", "verdict") if word in stored]
 
 

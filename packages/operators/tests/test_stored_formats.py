@@ -31,7 +31,7 @@ TICKET = {
     "deadline": 1800000060.0,
 }
 TRIGGER = ("airflow_consult.operators.ManagedAgentTrigger", {"ticket": TICKET, "poll_interval": 0.05})
-RESUMPTION = ("execute_complete", {"ticket": TICKET})
+RESUMING_METHOD = "execute_complete"
 TASK_STATE = {
     "managed_agent_run": {
         "format": 1,
@@ -39,9 +39,15 @@ TASK_STATE = {
         "fingerprint": "24146da7ea521fcf0211ddb6033d82f07a0f4e6a27f98554951280edc4c42065",
     }
 }
-ANSWERED = {"format": 1, "outcome": "answered"}
-LATE = {"format": 1, "outcome": "late"}
-FAILED = {"format": 1, "outcome": "failed", "bucket": "terminal", "message": "ValueError: No."}
+ANSWERED = {"format": 1, "outcome": "answered", "ticket": TICKET}
+LATE = {"format": 1, "outcome": "late", "ticket": TICKET}
+FAILED = {
+    "format": 1,
+    "outcome": "failed",
+    "bucket": "terminal",
+    "message": "ValueError: No.",
+    "ticket": TICKET,
+}
 DETAILS = {
     "format": 1,
     "answered_by": {"platform": "scripted", "name": "standby", "version": None},
@@ -76,7 +82,8 @@ def asking(task, emulator, monkeypatch):
 
 def test_a_deferral_writes_these(asking):
     assert asking.deferral.trigger.serialize() == TRIGGER
-    assert (asking.deferral.method_name, asking.deferral.kwargs) == RESUMPTION
+    assert asking.deferral.method_name == RESUMING_METHOD
+    assert asking.xcom in ({}, {"deferred_try": 1})
     assert asking.store == TASK_STATE
 
 
@@ -92,7 +99,7 @@ def test_a_stored_task_state_reconnects(asking, emulator):
 
 
 def test_a_stored_resumption_collects(asking):
-    assert asking.resume_with(RESUMPTION[0], {**RESUMPTION[1], "event": ANSWERED}) == "Yes."
+    assert asking.resume_with(RESUMING_METHOD, {"event": ANSWERED}) == "Yes."
 
 
 @pytest.mark.parametrize(

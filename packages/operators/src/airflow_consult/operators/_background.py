@@ -19,7 +19,7 @@ from airflow_consult.contract.consumer import count, current_scope, record_durat
 from airflow_consult.operators._events import error_of
 from airflow_consult.operators._steps import Steps
 from airflow_consult.operators._task_state import TaskState
-from airflow_consult.operators._ticket import Ticket, check_format
+from airflow_consult.operators._ticket import Ticket
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,6 @@ class BackgroundConsultation:
 
         The worker polls for itself, so that an error is raised as it is and not rebuilt from text.
         """
-        check_format(event)
         with self._counting_failure(ticket.submitted_at):
             if event["outcome"] == "late":
                 self._state.forget()

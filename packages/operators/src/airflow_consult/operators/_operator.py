@@ -25,7 +25,7 @@ from airflow_consult.operators._airflow import BaseOperator, conf
 from airflow_consult.operators._background import BackgroundConsultation, abandon
 from airflow_consult.operators._steps import Steps
 from airflow_consult.operators._task_state import TaskState
-from airflow_consult.operators._ticket import Ticket, obstacle_to_deferring
+from airflow_consult.operators._ticket import Ticket, check_format, obstacle_to_deferring
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
@@ -101,17 +101,16 @@ class ManagedAgentOperator(BaseOperator):
         agent = cast(BoundManagedAgent, agent)
         started = BackgroundConsultation(agent, TaskState(context), steps).start(request, self._limit(agent))
         if isinstance(started, Ticket):
-            self._defer(started)
+            self._defer(started, context)
         return self._returned(started, agent, context)
 
-    def execute_complete(
-        self, context: "Context", ticket: Mapping[str, Any], event: Mapping[str, Any]
-    ) -> Any:
+    def execute_complete(self, context: "Context", event: Mapping[str, Any]) -> Any:
         """Collect the answer once the trigger has fired."""
         steps = self._steps = Steps()
-        issued = Ticket.load(ticket)
-        agent = issued.build_agent(self.agent)
-        response = BackgroundConsultation(agent, TaskState(context), steps).collect(issued, event)
+        check_format(event)
+        ticket = Ticket.load(event["ticket"])
+        agent = ticket.build_agent(self.agent)
+        response = BackgroundConsultation(agent, TaskState(context), steps).collect(ticket, event)
         return self._returned(response, agent, context)
 
     def resume_execution(
@@ -155,13 +154,15 @@ class ManagedAgentOperator(BaseOperator):
             self.log.info("Waiting on the worker, because %s.", obstacle)
         return obstacle is None
 
-    def _defer(self, ticket: Ticket) -> NoReturn:
-        from airflow_consult.operators._trigger import ManagedAgentTrigger  # Not while a Dag is parsed.
+    def _defer(self, ticket: Ticket, context: "Context") -> NoReturn:
+        # Not while a Dag is parsed.
+        from airflow_consult.operators._trigger import ManagedAgentTrigger
+        from airflow_consult.operators._triggerer import announce_try
 
+        announce_try(context["ti"])
         self.defer(
             trigger=ManagedAgentTrigger(ticket=ticket.dump(), poll_interval=self.poll_interval),
             method_name="execute_complete",
-            kwargs={"ticket": ticket.dump()},
             timeout=timedelta(seconds=ticket.seconds_left) + _TRIGGERER_GRACE,
         )
 

@@ -13,7 +13,7 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from airflow_consult.operators import _events
 from airflow_consult.operators._pollers import Poller
 from airflow_consult.operators._ticket import Ticket
-from airflow_consult.operators._triggerer import route_lookups_through_loop, task_state
+from airflow_consult.operators._triggerer import REPORTS_KILLS, route_lookups_through_loop, task_state
 
 # A triggerer that was down may find the deadline past and the answer there, and has yet to sign in.
 _FIRST_LOOK_SECONDS = 30.0
@@ -52,10 +52,12 @@ class ManagedAgentTrigger(BaseTrigger):
             await asyncio.sleep(handed_over - time.monotonic())
         except asyncio.CancelledError:
             # Older releases cancel a trigger alike for a cleared task and for their own shutdown.
-            if not hasattr(BaseTrigger, "on_kill") and await self._is_abandoned():
+            if not REPORTS_KILLS and await self._is_abandoned():
                 await self.on_kill()
             raise
-        yield TriggerEvent(dict(event))  # type: ignore[no-untyped-call]
+        # "airflow dags test" can drop a deferral's own keyword arguments, so the ticket returns this way.
+        payload = {**event, "ticket": self._ticket.dump()}
+        yield TriggerEvent(payload)  # type: ignore[no-untyped-call]
 
     async def on_kill(self) -> None:
         """Cancel the run, as its task was cleared or marked failed or successful."""

@@ -6,8 +6,14 @@ import sys
 from contextvars import ContextVar
 from typing import Any
 
+from airflow.triggers.base import BaseTrigger
+
 from airflow_consult.operators._airflow import RELEASE
 
+REPORTS_KILLS = hasattr(BaseTrigger, "on_kill")
+
+_TRY_KEY = "deferred_try"
+_TASK_KEY = ("dag_id", "task_id", "run_id", "map_index")
 _STATE_LOOKUP_SECONDS = 60.0  # Hundreds of tasks may be cleared at once, and their requests take turns.
 
 # A call's threads inherit it, and other people's triggers never see it.
@@ -48,31 +54,40 @@ def _is_on_a_loop() -> bool:
     return True
 
 
+def announce_try(ti: Any) -> None:
+    """Record which try is deferring, where a triggerer has no other way to find out."""
+    if RELEASE >= (3, 0) and not REPORTS_KILLS:
+        ti.xcom_push(key=_TRY_KEY, value=ti.try_number)
+
+
 async def task_state(trigger: Any) -> str | None:
-    """Return the state that the trigger's task is in now. Raise if Airflow does not say in time."""
-    lookup = asyncio.to_thread(_state_in_database, trigger) if RELEASE < (3, 0) else _state_from_api(trigger)
+    """Return the state of the trigger's try, or ``None`` once it is cleared. Raise if that is unknown."""
+    ti = trigger.task_instance
+    lookup = asyncio.to_thread(_state_in_database, ti) if RELEASE < (3, 0) else _state_from_api(ti)
     # Dropping a request halfway would leave its reply on the channel for somebody else.
     return await asyncio.wait_for(asyncio.shield(lookup), _STATE_LOOKUP_SECONDS)
 
 
-def _state_in_database(trigger: Any) -> str | None:
+def _state_in_database(ti: Any) -> str | None:
     from airflow.models.taskinstance import TaskInstance
     from airflow.utils.session import create_session
 
-    ti = trigger.task_instance
-    key = {"dag_id": ti.dag_id, "task_id": ti.task_id, "run_id": ti.run_id, "map_index": ti.map_index}
+    key = {name: getattr(ti, name) for name in (*_TASK_KEY, "try_number")}
     with create_session() as session:
         state: str | None = session.query(TaskInstance.state).filter_by(**key).scalar()
     return state
 
 
-async def _state_from_api(trigger: Any) -> str | None:
+async def _state_from_api(ti: Any) -> str | None:
     from airflow.sdk.execution_time import task_runner
-    from airflow.sdk.execution_time.comms import GetTaskStates
+    from airflow.sdk.execution_time.comms import GetTaskStates, GetXCom
 
-    ti = trigger.task_instance
-    question = GetTaskStates(
-        dag_id=ti.dag_id, task_ids=[ti.task_id], run_ids=[ti.run_id], map_index=ti.map_index
+    ask: Any = task_runner.SUPERVISOR_COMMS.asend
+    states = await ask(
+        GetTaskStates(dag_id=ti.dag_id, task_ids=[ti.task_id], run_ids=[ti.run_id], map_index=ti.map_index)
     )
-    reply: Any = await task_runner.SUPERVISOR_COMMS.asend(question)
-    return next(iter(reply.task_states.get(ti.run_id, {}).values()), None)
+    announced = await ask(GetXCom(key=_TRY_KEY, **{name: getattr(ti, name) for name in _TASK_KEY}))
+    # A cleared task can be deferred again by the time that its old trigger hears of it.
+    if isinstance(announced.value, int) and announced.value > ti.try_number:
+        return None
+    return next(iter(states.task_states.get(ti.run_id, {}).values()), None)
