@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 from importlib.metadata import PackageNotFoundError, version
 from unittest import mock
 
@@ -31,8 +32,12 @@ def ready_to_run(database, monkeypatch, tmp_path):
         "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
         "AIRFLOW__COMMON_AI__DURABLE_CACHE_PATH": tmp_path.as_uri(),
     }
-    with mock.patch.dict(os.environ, settings):  # Also undoes what Airflow sets for a task.
+    # A task leaves its variables and its signal handlers behind.
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGALRM, signal.SIGTERM)}
+    with mock.patch.dict(os.environ, settings):
         yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture
