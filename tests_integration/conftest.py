@@ -22,6 +22,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def database():
     airflow.command("db", "migrate")
+    if airflow.RELEASE == (3, 0):
+        import structlog
+
+        # By default, rich draws the locals of each frame of a failed task, which takes many seconds.
+        plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+        structlog.configure(processors=[plain])
 
 
 @pytest.fixture(autouse=True)

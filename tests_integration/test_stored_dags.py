@@ -45,7 +45,8 @@ def test_subsets_and_clearing_work_before_and_after_use(dag, agent_engine):
         return source.partial_subset(source.task_ids)
 
     def clear():
-        airflow.command("tasks", "clear", "mapped", "--task-regex", ".*", "--yes")
+        for task_id in dag.task_ids:  # Airflow 3.0 and 3.1 take the pattern for plain text.
+            airflow.command("tasks", "clear", "mapped", "--task-regex", task_id, "--yes")
 
     airflow.command("dags", "reserialize")
     clear()

@@ -29,7 +29,7 @@ def command(*arguments):
 
 
 def command_in_a_new_process(*arguments):
-    environment = {**os.environ, "PYTHONPATH": str(DAGS / "lib"), "PYTHONHASHSEED": "random"}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "random"}
     subprocess.run([sys.executable, "-c", _GUARDED_COMMAND, *arguments], env=environment, check=True)
 
 
