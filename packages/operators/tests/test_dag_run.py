@@ -36,7 +36,8 @@ def test_a_mapped_deferrable_task_passes_typed_answers_on(emulator, tmp_path):
     emulator.script(lambda invocation: emulator.answer(json.dumps({"about": invocation.prompt})))
     (tmp_path / "dags").mkdir()
     (tmp_path / "dags/claims.py").write_text(DAG_FILE)
-    environment = {**os.environ, "AIRFLOW_HOME": str(tmp_path)}
+    # Up to 3.1, Airflow cannot encrypt with today's cryptography.
+    environment = {**os.environ, "AIRFLOW_HOME": str(tmp_path), "AIRFLOW__CORE__FERNET_KEY": ""}
     for command in (["db", "migrate"], ["dags", "test", "claims"]):
         subprocess.run([sys.executable, "-c", AIRFLOW, *command], env=environment, check=True)
     answers = json.loads((tmp_path / "dags/answers.json").read_text())
