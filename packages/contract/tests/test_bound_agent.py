@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import signal
 import socket
 import threading
@@ -90,6 +91,17 @@ def test_templates_are_rendered_on_a_copy_and_refused_unrendered():
     assert rendered.invoke(REQUEST).text == "acme claims {}"
     with pytest.raises(ManagedAgentInvocationError, match="still a template"):
         agent.invoke(REQUEST)
+
+
+def test_a_rendered_hook_shares_no_cached_client():
+    class CachingHook(PlainHook):
+        @functools.cached_property
+        def client(self):
+            return f"client of {self.plain_conn_id}"
+
+    hook = CachingHook("{{ conn }}")
+    assert hook.client == "client of {{ conn }}"
+    assert hook.agent("claims").rendered(lambda _: "acme").hook.client == "client of acme"
 
 
 def test_an_empty_answer_is_an_error():

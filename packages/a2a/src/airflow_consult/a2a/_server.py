@@ -1,6 +1,7 @@
 """Requests to the connection's own origin, and to no other."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,11 +9,12 @@ import httpx2
 
 from airflow_consult.a2a._connection import HttpSettings
 from airflow_consult.contract import ManagedAgentError, ManagedAgentInvocationError
-from airflow_consult.contract.adapter import Exchange
+from airflow_consult.contract.adapter import Exchange, register_secret
 from airflow_consult.contract.adapter.http import error_body, judge, new_client
 from airflow_consult.contract.adapter.replies import read_body
 
 _MOST_REDIRECTS = 5
+_CREDENTIAL_HEADER = re.compile("auth|cookie|key|secret|token")
 
 
 class Server:
@@ -20,6 +22,9 @@ class Server:
 
     def __init__(self, settings: HttpSettings) -> None:
         self._base_url, self._secrets = settings.base_url, settings.secrets
+        for name, value in settings.headers.items():
+            if _CREDENTIAL_HEADER.search(name) and (token := value.rpartition(" ")[2]) in settings.secrets:
+                register_secret(token)
         self.address = str(settings.base_url).rstrip("/")
         proxy = settings.proxy or (None if settings.trust_env else "")
         self._client = new_client(verify=settings.tls, proxy=proxy, headers=settings.headers)

@@ -8,6 +8,7 @@ from botocore.config import Config
 
 from airflow_consult.amazon._sdk import SERVICE
 from airflow_consult.contract import ManagedAgentInvocationError
+from airflow_consult.contract.adapter import register_secret
 
 _MOST_IDLE_CONNECTIONS = 1024
 
@@ -49,4 +50,5 @@ def _bearer_token(connection: Any) -> str | None:
             f"The bearer_token of the connection {connection.conn_id!r} is empty or malformed.",
             remedy="Store the JWT there, or remove the key to sign with SigV4.",
         )
+    register_secret(token[1])
     return token[1]

@@ -13,6 +13,7 @@ from airflow_consult.contract._call import Call
 from airflow_consult.contract._checks import check_text, is_template
 from airflow_consult.contract._client import DEFAULT_TIMEOUT, BaseClient, Render, ref_of
 from airflow_consult.contract._errors import ManagedAgentInvocationError, bucket_of, mark
+from airflow_consult.contract._hook_copy import connection_id, unused_copy
 from airflow_consult.contract._values import (
     FrozenMapping,
     ManagedAgentCapabilities,
@@ -107,7 +108,7 @@ class BoundManagedAgent(BaseClient):
     def __repr__(self) -> str:
         # A mapped task stores this, and a memory address would make a new Dag version at each parse.
         has_repr = type(self.hook).__repr__ is not object.__repr__
-        connection = getattr(self.hook, self._connection_attribute, None)
+        connection = connection_id(self.hook)
         hook = repr(self.hook) if has_repr else f"{type(self.hook).__name__}({connection!r})"
         options = "".join(
             f", {name}={value!r}" if isinstance(value, str | int | float | None) else f", {name}=..."
@@ -163,24 +164,19 @@ class BoundManagedAgent(BaseClient):
     def rendered(self, render: Render) -> Self:
         """Return an agent whose templated connection and agent ids have been passed through ``render``."""
         hook, agent = self.hook, self.agent
-        if is_template(connection := getattr(hook, self._connection_attribute, None)):
-            hook = copy.copy(hook)
-            setattr(hook, self._connection_attribute, str(render(str(connection))).strip())
+        if is_template(connection := connection_id(hook)):
+            hook = unused_copy(hook, str(render(str(connection))).strip())
         if is_template(agent):
             agent = str(render(agent)).strip()
         twin = copy.copy(self)  # Unlike replace, it suits a subclass with a constructor of its own.
         vars(twin).update(hook=hook, agent=agent)
         return twin
 
-    @property
-    def _connection_attribute(self) -> str:
-        return getattr(self.hook, "conn_name_attr", "conn_id")
-
     def _prepared(self, request: ManagedAgentRequest) -> ManagedAgentRequest:
         """Refuse what the agent cannot do, and add its own options."""
         try:
             request = ManagedAgentRequest.of(request)
-            for name in (self.agent, getattr(self.hook, self._connection_attribute, None)):
+            for name in (self.agent, connection_id(self.hook)):
                 if is_template(name):
                     raise ManagedAgentInvocationError(
                         f"The id {name!r} is still a template, so nothing was sent. Ids are rendered under "

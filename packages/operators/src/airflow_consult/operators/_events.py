@@ -10,7 +10,7 @@ from airflow_consult.contract import (
     ManagedAgentTransientError,
     bucket_of,
 )
-from airflow_consult.operators._results import masked
+from airflow_consult.contract.consumer import masked
 from airflow_consult.operators._ticket import FORMAT
 
 ANSWERED = {"format": FORMAT, "outcome": "answered"}

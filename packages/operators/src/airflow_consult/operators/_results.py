@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentRef, ManagedAgentResponse
-from airflow_consult.operators._airflow import redact
+from airflow_consult.contract.consumer import masked
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError
@@ -14,31 +14,7 @@ DETAILS_KEY = "consultation"
 _DETAILS_FORMAT = 1
 _FAULTS_SHOWN = 5
 _CHARACTERS_SHOWN = 200
-_JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
 _CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL | re.IGNORECASE)
-
-
-def masked(value: Any) -> Any:
-    """Return a JSON value with every secret that Airflow knows hidden in its strings.
-
-    Airflow's own walk would also blank a field for its name, such as ``input_tokens``.
-    """
-    if isinstance(value, dict):
-        return {masked(key): masked(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [masked(item) for item in value]
-    if not isinstance(value, str):
-        return value
-    # An answer may itself be JSON, in which a secret is escaped.
-    return redact(_JSON_STRING.sub(_masked_json_string, value) if "\\" in value else value)
-
-
-def _masked_json_string(match: re.Match[str]) -> str:
-    try:
-        plain = json.loads(match[0])
-    except ValueError:
-        return match[0]
-    return match[0] if (hidden := masked(plain)) == plain else json.dumps(hidden, ensure_ascii=False)
 
 
 def details(response: ManagedAgentResponse, answered_by: ManagedAgentRef) -> Any:
@@ -99,7 +75,8 @@ def _validated(adapter: "TypeAdapter[Any]", response: ManagedAgentResponse) -> A
 
     text = response.text.strip()
     fenced = _CODE_FENCE.fullmatch(text)
-    data = (fenced[1] if fenced else text) if response.structured is None else to_json(response.structured)
+    # Beside a fenced answer, structured may hold something else, such as the rest of a graph's state.
+    data = fenced[1] if fenced else text if response.structured is None else to_json(response.structured)
     try:
         return adapter.validate_json(data)
     except ValidationError as error:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from airflow_consult.toolsets._secrets import Secrets
+from airflow_consult.contract.consumer import Secrets
 
 _SCALARS = {
     str,

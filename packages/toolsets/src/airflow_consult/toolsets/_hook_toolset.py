@@ -10,10 +10,18 @@ from pydantic_ai import ModelRetry, RunContext
 from pydantic_ai.toolsets import ToolsetTool
 
 from airflow_consult.contract import ManagedAgentTimeout
-from airflow_consult.contract.consumer import Call, check_seconds, check_text, current_scope, is_template
+from airflow_consult.contract.consumer import (
+    Call,
+    check_seconds,
+    check_text,
+    connection_id,
+    current_scope,
+    is_template,
+    unshared,
+    unused_copy,
+)
 from airflow_consult.toolsets import _http
 from airflow_consult.toolsets._fingerprint import fingerprint
-from airflow_consult.toolsets._hook_copy import connection_id, unshared, unused_copy
 from airflow_consult.toolsets._method import Method
 from airflow_consult.toolsets._results import DEFAULT_MAX_RESULT_CHARS, json_for_model
 from airflow_consult.toolsets._toolset import (

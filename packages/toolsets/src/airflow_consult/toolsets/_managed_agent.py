@@ -21,8 +21,8 @@ from airflow_consult.contract import (
     bucket_of,
     consumer,
 )
+from airflow_consult.contract.consumer import connection_id
 from airflow_consult.toolsets._fingerprint import fingerprint
-from airflow_consult.toolsets._hook_copy import connection_id
 from airflow_consult.toolsets._results import DEFAULT_MAX_RESULT_CHARS, json_for_model, text_for_model
 from airflow_consult.toolsets._toolset import (
     ToolReach,

@@ -11,9 +11,8 @@ from typing import Any, TypeVar
 
 from pydantic_core import from_json, to_json
 
-from airflow_consult.contract.consumer import current_scope
+from airflow_consult.contract.consumer import Secrets, current_scope, known_secrets
 from airflow_consult.toolsets._bulk import size_as_it_is
-from airflow_consult.toolsets._secrets import Secrets, known_secrets
 from airflow_consult.toolsets._shapes import Content, Items, Wait, simplified
 
 T = TypeVar("T")

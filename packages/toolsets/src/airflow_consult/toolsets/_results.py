@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from airflow_consult.contract.consumer import known_secrets
 from airflow_consult.toolsets._reading import RECORD_KEYS, Part, Reader, well_formed
-from airflow_consult.toolsets._secrets import known_secrets
 from airflow_consult.toolsets._shapes import Wait
 
 DEFAULT_MAX_RESULT_CHARS = 100_000

@@ -14,11 +14,10 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from pydantic_core import SchemaValidator, core_schema
 
 from airflow_consult.contract import ManagedAgentClient
-from airflow_consult.contract.consumer import check_count, check_text, current_scope
+from airflow_consult.contract.consumer import check_count, check_text, current_scope, known_secrets
 from airflow_consult.toolsets import _interrupts, _wrappers
 from airflow_consult.toolsets._apache import honour_replayable
 from airflow_consult.toolsets._results import text_for_model
-from airflow_consult.toolsets._secrets import known_secrets
 
 # What OpenAI, Anthropic and Gemini all accept.
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")

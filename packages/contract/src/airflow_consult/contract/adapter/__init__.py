@@ -6,6 +6,7 @@ those two at the first call, so that parsing a Dag does not pay for them.
 
 from airflow_consult.contract._checks import is_template
 from airflow_consult.contract._scope import Scope
+from airflow_consult.contract._secrets import register_secret
 from airflow_consult.contract.adapter._background import BackgroundVendorHook
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange
 from airflow_consult.contract.adapter._options import AgentOptions, Key
@@ -23,4 +24,5 @@ __all__ = [
     "fitted_session_id",
     "is_template",
     "new_session_id",
+    "register_secret",
 ]

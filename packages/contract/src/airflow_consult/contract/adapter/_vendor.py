@@ -12,6 +12,7 @@ from airflow_consult.contract._checks import is_template
 from airflow_consult.contract._client import DEFAULT_TIMEOUT
 from airflow_consult.contract._errors import ManagedAgentError, ManagedAgentInvocationError, mark
 from airflow_consult.contract._hook import BaseManagedAgentHook
+from airflow_consult.contract._hook_copy import connection_id
 from airflow_consult.contract._scope import current_scope
 from airflow_consult.contract._values import ManagedAgentRef, ManagedAgentRequest, ManagedAgentResponse
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange, OptionsT, cause_of
@@ -61,7 +62,7 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return what ``build`` made for ``key``. It runs once, also when many first calls start together."""
         entries = vars(self).setdefault("_cache", {})
-        lock, built = entries.setdefault((self._connection_id, key), (threading.Lock(), []))
+        lock, built = entries.setdefault((connection_id(self), key), (threading.Lock(), []))
         if not built:
             with current_scope().holding(lock):
                 if not built:
@@ -90,10 +91,6 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
         state = {name: value for name, value in vars(self).items() if name != "_cache"}
         return {**state, "_log": None} if "_log" in state else state
 
-    @property
-    def _connection_id(self) -> str | None:
-        return getattr(self, getattr(self, "conn_name_attr", "conn_id"), None)
-
     def _consultation(self, agent: str, request: ManagedAgentRequest) -> Consultation[OptionsT]:
         try:
             request = ManagedAgentRequest.of(request)
@@ -103,11 +100,11 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
             raise
 
     def _checked(self, agent: str, options: Mapping[str, Any]) -> tuple[ManagedAgentRef, OptionsT]:
-        connection_id = self._connection_id
+        conn_id = connection_id(self)
         # Some credential hooks take an id that they cannot use as leave to act as the worker.
-        if connection_id is not None and (is_template(connection_id) or not connection_id.strip()):
+        if conn_id is not None and (is_template(conn_id) or not conn_id.strip()):
             raise ManagedAgentInvocationError(
-                f"{connection_id!r} is not a connection id, so nothing was sent. Name an existing connection."
+                f"{conn_id!r} is not a connection id, so nothing was sent. Name an existing connection."
             )
         return self.resolve_agent(agent), cast(OptionsT, self.options_class.parse(options))
 
@@ -140,7 +137,7 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
         # By name, as the class has moved between Airflow releases and the contract imports none of them.
         if type(error).__name__ == "AirflowNotFoundException":
             return ManagedAgentInvocationError(
-                f"The connection {self._connection_id!r} does not exist, so nothing was sent.",
+                f"The connection {connection_id(self)!r} does not exist, so nothing was sent.",
                 remedy="Create it, or name another.",
             )
         if untrusted := cause_of(error, (ssl.SSLCertVerificationError,)):

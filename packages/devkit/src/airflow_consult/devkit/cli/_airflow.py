@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from airflow_consult.contract.consumer import masked
 from airflow_consult.devkit.cli._console import Console, diverting_output
 from airflow_consult.devkit.cli._failures import ExitCode, Failure
 
@@ -16,11 +17,6 @@ from airflow_consult.devkit.cli._failures import ExitCode, Failure
 _HOMES = {
     "BaseHook": ("airflow.sdk", "airflow.hooks.base"),
     "DagBag": ("airflow.dag_processing.dagbag", "airflow.models.dagbag"),
-    "redact": (
-        "airflow.sdk.log",
-        "airflow.sdk.execution_time.secrets_masker",
-        "airflow.utils.log.secrets_masker",
-    ),
 }
 
 
@@ -31,21 +27,6 @@ def from_airflow(name: str) -> Any:
         with contextlib.suppress(ImportError, AttributeError):
             return getattr(import_module(module), name)
     return getattr(import_module(oldest), name)
-
-
-def masked(value: Any) -> Any:
-    """Return text, or a JSON value, without the secrets of any connection or variable read so far."""
-    redact = from_airflow("redact")
-
-    # Given a whole value, Airflow would stop at a shallow depth, and hide whatever a key like "token" holds.
-    def mask(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {mask(key): mask(each) for key, each in item.items()}
-        if isinstance(item, list | tuple):
-            return [mask(each) for each in item]
-        return redact(item) if isinstance(item, str) else item
-
-    return mask(value)
 
 
 @contextlib.contextmanager

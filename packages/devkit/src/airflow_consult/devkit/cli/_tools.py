@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from airflow_consult.contract.consumer import describe
+from airflow_consult.contract.consumer import describe, masked
 from airflow_consult.devkit import loopback
-from airflow_consult.devkit.cli._airflow import from_airflow, masked, quiet_airflow
+from airflow_consult.devkit.cli._airflow import from_airflow, quiet_airflow
 from airflow_consult.devkit.cli._failures import Failure
 from airflow_consult.devkit.cli._finding import body_of, sources_of
 from airflow_consult.devkit.cli._offers import Listing, Offer, listing_of

@@ -22,9 +22,11 @@ _BACKSLASHES = r"\\{1,8}"  # Each level of JSON or repr doubles them.
 _WIDEST_CHARACTER = 40
 _ESCAPE_LETTERS = {"\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
 
+_registered: set[str] = set()  # Escaped, as the masker's patterns are.
+
 
 class Secrets:
-    """A set of secrets to keep from a model."""
+    """A set of secrets to keep out of what is shown or stored."""
 
     def __init__(self, values: frozenset[str]) -> None:
         self._values = sorted({form for value in values for form in (value, *_inside_base64(value))})
@@ -58,6 +60,14 @@ class Secrets:
                 pieces += window[position:start], MASK
             position = max(position, end)
         return "".join([*pieces, window[position:length]])
+
+    def mask_data(self, value: Any) -> Any:
+        """Return a JSON value with every secret replaced in its strings and keys."""
+        if isinstance(value, dict):
+            return {self.mask_data(key): self.mask_data(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.mask_data(item) for item in value]
+        return self.mask(value) if isinstance(value, str) else value
 
     def mask_error(self, error: BaseException) -> BaseException:
         """Mask what ``error`` and its causes print. It keeps its type if at all possible, for retry rules."""
@@ -106,10 +116,20 @@ def known_secrets() -> Secrets:
     maskers = [module["_secrets_masker"]() for module in modules if "_secrets_masker" in module]
     if not maskers and "airflow.settings" in sys.modules:
         raise RuntimeError(
-            "Airflow's secrets masker was not found, so nothing can safely be shown to a model. "
-            "Upgrade airflow-consult-toolsets to a release that supports this Airflow."
+            "Airflow's secrets masker was not found, so nothing can safely be shown or stored. "
+            "Upgrade airflow-consult-contract to a release that supports this Airflow."
         )
-    return _secrets_of(frozenset().union(*(masker.patterns for masker in maskers)))
+    return _secrets_of(frozenset(_registered).union(*(masker.patterns for masker in maskers)))
+
+
+def register_secret(secret: str) -> None:
+    """Add a credential that Airflow's masker knows only as part of a longer value, or not at all."""
+    _registered.add(re.escape(secret))
+
+
+def masked(value: Any) -> Any:
+    """Return a text or a JSON value without the secrets known so far."""
+    return known_secrets().mask_data(value)
 
 
 @functools.lru_cache(maxsize=1)

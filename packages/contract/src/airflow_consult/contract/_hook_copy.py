@@ -36,7 +36,7 @@ def connection_id(hook: object) -> str | None:
 def unused_copy(hook: T, new_id: str | None = None) -> T:
     """Return a hook with the same settings that has cached nothing, on the connection ``new_id`` if given."""
     old_id = connection_id(hook)
-    return _copy(hook, {old_id: new_id} if old_id and new_id else {}, {})
+    return _copy(hook, {old_id: new_id} if old_id and new_id is not None else {}, {})
 
 
 def unshared(value: Any) -> Any:
