@@ -1,6 +1,7 @@
 """What is sent, to whom, and under which credentials."""
 
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ import pytest
 
 from airflow_consult.amazon import BedrockAgentCoreHook
 from airflow_consult.contract import (
+    FailoverManagedAgentClient,
     ManagedAgentInvocationError,
     ManagedAgentRef,
     ManagedAgentRequest,
@@ -15,6 +17,7 @@ from airflow_consult.contract import (
 )
 from airflow_consult.devkit.conformance import eventually
 from airflow_consult.devkit.emulators.agentcore import ACCESS_KEY_ID, AgentCoreEmulator
+from airflow_consult.devkit.scripted import ScriptedClient
 
 ARN = AgentCoreEmulator.agent_id
 REQUEST = ManagedAgentRequest(prompt="Review claim 4411")
@@ -176,3 +179,18 @@ def test_the_deadline_covers_assuming_a_role(emulator, connect):
             BedrockAgentCoreHook("aws").agent(ARN).invoke(ManagedAgentRequest(prompt="Hi", timeout=1.5))
         assert eventually(lambda: all(thread.name != "airflow-consult" for thread in threading.enumerate()))
     assert len(emulator.invocations) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells that a socket is still connecting.")
+def test_a_stall_on_connect_never_ran_and_needs_no_release(emulator, connect, caplog):
+    BedrockAgentCoreHook("aws").agent(ARN).invoke(REQUEST)  # Pays for the imports.
+    # One connection fills the queue, so the next is never accepted.
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
+        socket.create_connection(full.getsockname()),
+    ):
+        connect(emulator, endpoint_url=f"http://127.0.0.1:{full.getsockname()[1]}")
+        members = [BedrockAgentCoreHook("aws").agent(ARN), ScriptedClient("Covered")]
+        group = FailoverManagedAgentClient(members, at_most_once=True)
+        assert group.invoke(ManagedAgentRequest(prompt="Hi", timeout=1.5)).text == "Covered"
+    assert "Could not release" not in caplog.text

@@ -27,6 +27,7 @@ class Scope:
     def __init__(self, timeout: float | None = None, parent: "Scope | None" = None) -> None:
         self.deadline = math.inf if timeout is None else time.monotonic() + timeout
         self.releases: list[Release] = []
+        self.aborted_while_connecting = False
         self._parent = parent
         self._aborted = threading.Event()
         self._lock = threading.RLock()

@@ -15,6 +15,8 @@ from weakref import WeakKeyDictionary
 
 from airflow_consult.contract._scope import Aborted, Scope
 
+_TCP_SYN_SENT = 2
+
 _this_thread = threading.local()
 _first_call = threading.Lock()
 _lock = threading.RLock()
@@ -41,8 +43,16 @@ class _Watch:
     def interrupt(self) -> None:
         with _lock, contextlib.suppress(OSError):
             if self._socket is not None and _users.get(self._socket) is self:
+                self.scope.aborted_while_connecting = _is_connecting(self._socket)
                 # Unlike close, shutdown wakes a blocked thread. The base method leaves TLS state alone.
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+
+def _is_connecting(sock: socket.socket) -> bool:
+    """Tell whether the other end has yet to accept the connection. Only Linux says so for certain."""
+    if not hasattr(socket, "TCP_INFO") or sock.family not in (socket.AF_INET, socket.AF_INET6):
+        return False
+    return sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] == _TCP_SYN_SENT
 
 
 @contextlib.contextmanager
@@ -66,7 +76,7 @@ def using_socket(sock: socket.socket | None) -> None:
             watch.scope.check()
 
 
-def _connecting(sock: socket.socket) -> None:
+def _on_connect(sock: socket.socket) -> None:
     watch = getattr(_this_thread, "watch", None)
     if watch and sock.type == socket.SOCK_STREAM:
         # A TLS handshake moves the descriptor to a new object, out of our reach; a duplicate stays valid.
@@ -83,7 +93,7 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
         if isinstance(sock := arguments[0].sock, socket.socket):
             using_socket(sock)
     elif event == "socket.connect":
-        _connecting(arguments[0])
+        _on_connect(arguments[0])
 
 
 def _listen() -> None:

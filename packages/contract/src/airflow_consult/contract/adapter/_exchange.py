@@ -46,10 +46,17 @@ class Exchange(Generic[OptionsT]):
     @contextlib.contextmanager
     def sending(self) -> Iterator[None]:
         """Wrap the one request that sets the agent to work, up to the judging of its status."""
+        scope = self.scope
         self._progress = "sending"  # Before the check, so that an abort never sees "unsent" too late.
-        self.scope.check()
+        scope.check()
+
+        def on_abort() -> None:
+            if scope.aborted_while_connecting:
+                self.turned_away()
+
         try:
-            yield
+            with scope.on_abort(on_abort):
+                yield
         except Exception as error:
             if cause_of(error, _NEVER_CONNECTED):
                 self.turned_away()

@@ -25,6 +25,7 @@ __all__ = ["error_body", "judge", "new_client"]
 
 _LONGEST_ERROR_BODY = 64_000
 _REFUSED_AT_THE_DOOR = {401, 403, 404, 429}
+_TRUSTING_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 _loading_authorities = threading.Lock()
 _REMEDIES = {
     401: "Check the connection's credentials.",
@@ -145,7 +146,9 @@ class _Transport(httpx2.BaseTransport):
         if proxy is None and not urllib.request.proxy_bypass(url.host):
             proxies = urllib.request.getproxies()
             proxy = proxies.get(url.scheme, proxies.get("all"))
-        return _Line(httpx2.HTTPTransport(verify=self._verify or _default_tls(), proxy=proxy or None))
+        # Plain HTTP needs no authorities, which are slow to load.
+        verify = self._verify or (_default_tls() if url.scheme == "https" else _TRUSTING_NOBODY)
+        return _Line(httpx2.HTTPTransport(verify=verify, proxy=proxy or None))
 
 
 class _Body(httpx2.SyncByteStream):
