@@ -23,7 +23,8 @@ class ManagedAgentRejected(ManagedAgentError):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         # Apache's toolset and group recognise only Apache's class.
-        return super().__new__(also_apaches(cls, "ManagedAgentRejected"), *args)
+        both: type[Self] = also_apaches(cls, "ManagedAgentRejected")
+        return super().__new__(both, *args)
 
 
 class ManagedAgentInvocationError(ManagedAgentError, RuntimeError):

@@ -128,7 +128,7 @@ class AdkApp:
         if session_id is not None and not _SESSION_ID.fullmatch(session_id):
             raise ValueError(f"Invalid session id {session_id!r}.")
         session_id = session_id or str(next(self._numbers))
-        session = {"id": session_id, "user_id": user_id, "state": state or {}, "events": []}
+        session: dict[str, Any] = {"id": session_id, "user_id": user_id, "state": state or {}, "events": []}
         if self._sessions.setdefault(session_id, session) is not session:
             raise ValueError(f"The session {session_id} already exists.")
         self._open.add(session_id)
