@@ -67,11 +67,14 @@ class Deployment:
             **{name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")},
             **{f"AIRFLOW__{name.upper()}": value for name, value in settings.items()},
             "AIRFLOW_HOME": str(home),
-            "PYTHONPATH": str(HERE / "site"),
+            "PYTHONPATH": str(HERE / "guard"),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         }
 
     def install(self, connections):
+        # Python carries on without a word if the guard is missing, and with a mere warning if it fails.
+        check = "from sitecustomize import refuse_other_interfaces"
+        subprocess.run([sys.executable, "-c", check], env=self._environment, check=True)
         (self.home / "dags").mkdir()
         for name in ("operator_dags.py", "toolset_dags.py")[: 2 if IS_AIRFLOW_3 else 1]:
             shutil.copy(HERE / "dags" / name, self.home / "dags")
