@@ -6,9 +6,9 @@ from airflow_consult.devkit import loopback
 
 
 def refuse_other_interfaces(event, arguments):
-    if event == "socket.bind" and isinstance(arguments[1], tuple):
-        if not loopback.is_loopback(host := arguments[1][0]):
-            raise loopback.NotLoopbackError(f"Refused to listen on {host!r}: only loopback is allowed here.")
+    address = arguments[1] if event == "socket.bind" else None
+    if isinstance(address, tuple) and not loopback.is_loopback(address[0]):
+        raise loopback.NotLoopbackError(f"Refused to listen on {address[0]!r}: only loopback is allowed.")
 
 
 loopback.guard()
