@@ -1,7 +1,25 @@
 """pydantic-ai toolsets for cloud-hosted agents and for any Airflow hook."""
 
-from airflow_consult.toolsets._hook_toolset import HookToolset
-from airflow_consult.toolsets._managed_agent import BaseManagedAgentToolset, ManagedAgentToolset
-from airflow_consult.toolsets._toolset import ToolReach
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow_consult.toolsets._hook_toolset import HookToolset
+    from airflow_consult.toolsets._managed_agent import BaseManagedAgentToolset, ManagedAgentToolset
+    from airflow_consult.toolsets._toolset import ToolReach
 
 __all__ = ["BaseManagedAgentToolset", "HookToolset", "ManagedAgentToolset", "ToolReach"]
+
+_MODULES = {
+    "BaseManagedAgentToolset": "_managed_agent",
+    "HookToolset": "_hook_toolset",
+    "ManagedAgentToolset": "_managed_agent",
+    "ToolReach": "_toolset",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Every Airflow process imports this package to list its providers, and few need pydantic-ai.
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
