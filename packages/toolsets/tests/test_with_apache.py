@@ -137,7 +137,10 @@ def test_a_retry_replays_a_hook_only_while_the_result_would_be_the_same(attempt,
 
 
 def test_a_release_that_replays_everything_fails_a_durable_task_clearly(run, monkeypatch):
-    from airflow.sdk.execution_time.task_runner import set_current_context
+    try:
+        from airflow.sdk.execution_time.task_runner import set_current_context
+    except ImportError:
+        from airflow.models.taskinstance import set_current_context
 
     monkeypatch.setattr("airflow.providers.common.ai.__version__", "0.9.0")
     client = OurHook().agent("claims")

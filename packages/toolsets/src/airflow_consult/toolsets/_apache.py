@@ -24,10 +24,10 @@ def honour_replayable(toolset: Any) -> None:
 
 
 def _task_is_durable() -> bool:
-    from airflow.sdk import get_current_context
+    from airflow.providers.common.compat.sdk import get_current_context
 
     try:
         task = get_current_context()["task"]
-    except RuntimeError:  # No task is running.
+    except Exception:  # No task is running; Airflow 2 and 3 say so with different classes.
         return False
     return bool(getattr(task, "durable", False))
