@@ -30,6 +30,9 @@ nox.options.default_venv_backend = "uv"
 nox.options.download_python = "never"
 nox.options.sessions = ["lint", "types", "packaging(2.11)", "check", "report"]
 
+# Tests and benchmarks start many processes, each of which would otherwise compile Airflow anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 NEWEST = AIRFLOWS["newest"]
 PEERS = [path.parent for path in sorted(ROOT.glob("tests_peers/*/requirements.txt"))]
 

@@ -36,7 +36,8 @@ def main() -> int:
         parser.error(f"there is no benchmark {unknown[0]!r}. Choose from: {', '.join(TOPICS)}.")
 
     loopback.guard()
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each new process would be timed compiling.
+    if sys.dont_write_bytecode:
+        sys.exit("Unset PYTHONDONTWRITEBYTECODE, or each new process would be timed compiling.")
     plan, failed = Plan(arguments.quick), False
     started, load = time.monotonic(), os.getloadavg()[0]
     print(_report.HEADER, flush=True)

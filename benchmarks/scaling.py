@@ -64,7 +64,7 @@ def _growth(plan: Plan, work: str, usual: int, prepare: Callable[..., Job], *arg
 
 
 def _command_growth(plan: Plan, work: str, usual: int, measure: Callable[[int], Usage]) -> str:
-    return _row(work, usual, plan.samples(_two_sizes(measure, usual), 1, warm_up=False))
+    return _row(work, usual, plan.samples(_two_sizes(measure, usual), 1))
 
 
 def _two_sizes(measure: Callable[[int], Usage], usual: int) -> dict[str, Callable[[], Usage]]:
