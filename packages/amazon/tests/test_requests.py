@@ -150,6 +150,13 @@ def test_get_conn_gives_the_sdk_client(emulator):
     assert (client.meta.endpoint_url, client.meta.config.read_timeout) == (emulator.url, 7)
 
 
+def test_repr_is_pinned():
+    """Toolset ids in durable journals digest it."""
+    agent = BedrockAgentCoreHook("aws", region_name="us-east-1").agent(ARN, text_key="answer")
+    hook = "BedrockAgentCoreHook(aws_conn_id='aws', region_name='us-east-1')"
+    assert repr(agent) == f"{hook}.agent('{ARN}', text_key='answer')"
+
+
 def test_repr_hides_a_proxy_password():
     hook = BedrockAgentCoreHook("aws", config={"proxies": {"https": "http://me:hunter2@127.0.0.1:1"}})
     assert repr(hook) == "BedrockAgentCoreHook(aws_conn_id='aws', config=...)"

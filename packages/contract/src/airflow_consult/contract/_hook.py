@@ -107,6 +107,7 @@ class BoundManagedAgent(BaseClient):
 
     def __repr__(self) -> str:
         # A mapped task stores this, and a memory address would make a new Dag version at each parse.
+        # Toolset ids in durable journals digest it, so its form, and the hook's, must never change.
         has_repr = type(self.hook).__repr__ is not object.__repr__
         connection = connection_id(self.hook)
         hook = repr(self.hook) if has_repr else f"{type(self.hook).__name__}({connection!r})"
