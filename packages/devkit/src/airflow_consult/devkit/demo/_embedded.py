@@ -1,8 +1,10 @@
 """Runs the demo's Dag on an Airflow of its own, inside this process."""
 
+import functools
 import os
 import runpy
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -68,7 +70,7 @@ def run(claim: str, model: str | None) -> Run:
     with clouds.running():
         dag = runpy.run_path(str(DAG_FILE))["dag"]
         [task] = dag.tasks
-        task.on_failure_callback = [lambda context: errors.append(context["exception"])]
+        task.python_callable = _recording_errors(task.python_callable, errors)
         dag_run = dag.test(run_conf={"claim": claim, "model": model or "scripted"})
     if dag_run.state != "success":
         raise errors[0] if errors else RuntimeError(f"The Dag's run ended in the state {dag_run.state}.")
@@ -82,3 +84,17 @@ def run(claim: str, model: str | None) -> Run:
         visits=clouds.visits,
         open_sessions=clouds.open_sessions,
     )
+
+
+def _recording_errors(body: Callable[..., Any], errors: list[BaseException]) -> Callable[..., Any]:
+    """Airflow 3.0 gives a failure callback no exception, so catch it on its way out of the task."""
+
+    @functools.wraps(body)
+    def recorded(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return body(*args, **kwargs)
+        except Exception as error:
+            errors.append(error)
+            raise
+
+    return recorded
