@@ -96,7 +96,8 @@ def peers(session: nox.Session, peer: Path) -> None:
     """Test against a real agent framework or server."""
     source = "".join(path.read_text() for path in peer.rglob("*.py"))
     imported = [package for name, package in PACKAGES.items() if f"airflow_consult.{name}" in source]
-    any_recent_airflow = replace(NEWEST, version=">=3.1.8")  # An old peer may conflict with the newest.
+    # An old peer may conflict with the newest Airflow and providers.
+    any_recent_airflow = replace(NEWEST, version=">=3.1.8", constraints=())
     install(session, any_recent_airflow, imported, *requirements_of(peer))
     pytest(session, peer, *session.posargs)
 

@@ -133,7 +133,7 @@ FAILURES = {
         "terminal",
         lambda s: [*s.output_item_function_call("pay", "call_1", "{}"), s.emit_completed()],
     ),
-    "waiting for approval": (
+    "wait for approval to call 'pay'": (
         "terminal",
         lambda s: [*s.output_item_mcp_approval_request("bank", "pay", "{}"), s.emit_completed()],
     ),

@@ -63,8 +63,8 @@ class Service:
         :param finishing: Give it a moment to finish after an abort, so that a release does not overtake it.
         """
         request = _request(types.QueryReasoningEngineRequest, call, method, arguments)
-        rpc = self._prepared(call, _QUERY, request)()
-        return _output(_reply_with_grace(rpc, call.scope) if finishing else _reply(rpc, call.scope))
+        start = self._prepared(call, _QUERY, request)
+        return _output(_reply_with_grace(start, call.scope) if finishing else _reply(start(), call.scope))
 
     def query(self, call: Exchange[Any], method: str, arguments: Mapping[str, Any]) -> Value:
         """Set the agent to work, and return its output."""
@@ -83,7 +83,7 @@ class Service:
         with contextlib.ExitStack() as stack:
             with call.sending():
                 rpc = start()
-                stack.enter_context(_reading(rpc, call.scope, rpc.cancel))
+                stack.enter_context(_reading(rpc, call.scope))
                 first = HttpBody.FromString(next(rpc, b""))
 
             def chunks() -> Iterator[bytes]:
@@ -127,9 +127,9 @@ def _output(message: bytes) -> Value:
 
 
 @contextlib.contextmanager
-def _reading(rpc: Any, scope: Scope, interrupt: Callable[[], object]) -> Iterator[None]:
+def _reading(rpc: Any, scope: Scope) -> Iterator[None]:
     try:
-        with scope.on_abort(interrupt):
+        with scope.on_abort(rpc.cancel):
             yield
     except grpc.RpcError as error:
         raise sdk_error(error) from None
@@ -137,16 +137,19 @@ def _reading(rpc: Any, scope: Scope, interrupt: Callable[[], object]) -> Iterato
         rpc.cancel()
 
 
-def _reply(rpc: Any, scope: Scope, interrupt: Callable[[], object] | None = None) -> bytes:
-    with _reading(rpc, scope, interrupt or rpc.cancel):
+def _reply(rpc: Any, scope: Scope) -> bytes:
+    with _reading(rpc, scope):
         message: bytes = next(rpc, b"")
         next(rpc, None)  # The status comes last.
         return message
 
 
-def _reply_with_grace(rpc: Any, scope: Scope) -> bytes:
-    timer = threading.Timer(_GRACE_SECONDS, rpc.cancel)
+def _reply_with_grace(start: Callable[[], Any], scope: Scope) -> bytes:
+    timer = threading.Timer(_GRACE_SECONDS, lambda: rpc.cancel())
     try:
-        return _reply(rpc, scope, timer.start)
+        # Sent inside the block, so that an abort comes either before the request or with the grace.
+        with scope.on_abort(timer.start):
+            rpc = start()
+            return _reply(rpc, Scope())
     finally:
         timer.cancel()
