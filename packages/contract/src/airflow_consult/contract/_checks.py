@@ -31,6 +31,17 @@ def check_text(name: str, value: str) -> None:
         raise ValueError(f"{name} must not be empty; got {value!r}. Give it some text.")
 
 
+def error_classes(name: str, given: object) -> tuple[type[Exception], ...]:
+    """Return one exception class, or a list of them, as a tuple for ``isinstance``."""
+    classes = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(isinstance(each, type) and issubclass(each, Exception) for each in classes):
+        raise TypeError(
+            f"{name} must be subclasses of Exception; got {given!r}. "
+            "A task's timeout or kill never fails over or goes back to a model."
+        )
+    return classes
+
+
 def is_template(value: object) -> bool:
     """Tell whether ``value`` is a string that Jinja has yet to render."""
     return isinstance(value, str) and ("{{" in value or "{%" in value)

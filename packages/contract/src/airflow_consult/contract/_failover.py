@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from airflow_consult.contract._call import Call
 from airflow_consult.contract._chain import Chain
-from airflow_consult.contract._checks import check_seconds
+from airflow_consult.contract._checks import check_seconds, error_classes
 from airflow_consult.contract._client import (
     BaseClient,
     ManagedAgentClient,
@@ -63,7 +63,9 @@ class FailoverManagedAgentClient(BaseClient):
             )
         for member in self.members:
             check_client(member)
-        object.__setattr__(self, "failover_on", _checked_error_classes(self.failover_on))
+        object.__setattr__(self, "failover_on", error_classes("failover_on", self.failover_on))
+        if not self.failover_on:
+            raise ValueError("failover_on must name one or more exception classes. Leave it out for all.")
         if self.cooldown is None:
             raise TypeError("cooldown must be a number of seconds; got None. Use 0 for a fixed order.")
         check_seconds("cooldown", None if self.cooldown == 0 else self.cooldown)
@@ -120,16 +122,6 @@ class FailoverManagedAgentClient(BaseClient):
     def rendered(self, render: Render) -> Self:
         """Return a group of the rendered members. It has a memory of its own, as they may be other agents."""
         return replace(self, members=[rendered(member, render) for member in self.members])
-
-
-def _checked_error_classes(classes: Any) -> tuple[type[Exception], ...]:
-    classes = tuple(classes) if isinstance(classes, list | tuple) else (classes,)
-    if not classes or not all(isinstance(each, type) and issubclass(each, Exception) for each in classes):
-        raise TypeError(
-            f"failover_on must be one or more subclasses of Exception; got {classes!r}. "
-            "A task's timeout or kill never fails over."
-        )
-    return tuple(classes)
 
 
 def _capabilities_of(member: ManagedAgentClient) -> ManagedAgentCapabilities:

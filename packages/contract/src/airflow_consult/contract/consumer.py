@@ -1,7 +1,13 @@
 """For authors of toolsets, operators and other code that consults any client on a Dag author's behalf."""
 
 from airflow_consult.contract._call import Call
-from airflow_consult.contract._checks import check_count, check_seconds, check_text, is_template
+from airflow_consult.contract._checks import (
+    check_count,
+    check_seconds,
+    check_text,
+    error_classes,
+    is_template,
+)
 from airflow_consult.contract._client import (
     DEFAULT_TIMEOUT,
     check_client,
@@ -32,6 +38,7 @@ __all__ = [
     "count",
     "current_scope",
     "describe",
+    "error_classes",
     "identify",
     "is_template",
     "known_secrets",

@@ -16,6 +16,7 @@ from airflow_consult.contract.consumer import (
     check_text,
     connection_id,
     current_scope,
+    error_classes,
     is_template,
     unshared,
     unused_copy,
@@ -86,7 +87,7 @@ class HookToolset(Toolset):
         }
         self._hidden = _names("hidden_arguments", hidden_arguments)
         self._exposed = _names("exposed_arguments", exposed_arguments)
-        self._recoverable = _error_classes(recoverable)
+        self._recoverable = error_classes("recoverable", recoverable)
         allowed = _names("allowed_methods", allowed_methods)
         if not allowed:
             raise ValueError("allowed_methods is empty. Name at least one method of the hook.")
@@ -248,13 +249,3 @@ def _by_method(option: str, values: Mapping[str, str] | None, allowed: list[str]
             )
         check_text(f"{option}[{name!r}]", text)
     return texts
-
-
-def _error_classes(given: Any) -> tuple[type[Exception], ...]:
-    classes = tuple(given) if isinstance(given, list | tuple) else (given,)
-    if not all(isinstance(each, type) and issubclass(each, Exception) for each in classes):
-        raise TypeError(
-            f"recoverable must be subclasses of Exception; got {given!r}. "
-            "A task's timeout or kill never goes back to the model."
-        )
-    return classes
