@@ -1,6 +1,6 @@
 from airflow_consult.a2a import A2AAgentHook
 from airflow_consult.contract import ManagedAgentRequest
-from airflow_consult.contract.consumer import masked
+from airflow_consult.contract._compat.masker import masked
 from airflow_consult.devkit.emulators.a2a import A2AEmulator
 
 

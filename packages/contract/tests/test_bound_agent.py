@@ -151,7 +151,7 @@ def test_the_deadline_closes_any_librarys_socket_and_stops_its_retries(scheme):
 
 
 def test_a_task_timeout_is_not_swallowed_and_aborts_the_call():
-    from airflow_consult.contract.consumer import current_scope
+    from airflow_consult.contract.adapter import current_scope
 
     class TaskTimeout(BaseException):
         pass

@@ -18,7 +18,7 @@ from airflow_consult.contract import (
     ManagedAgentResponse,
     ManagedAgentTimeout,
 )
-from airflow_consult.contract.consumer import current_scope
+from airflow_consult.contract.adapter import current_scope
 from airflow_consult.devkit.conformance import eventually
 from airflow_consult.devkit.scripted import ScriptedClient
 

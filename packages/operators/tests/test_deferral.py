@@ -15,7 +15,7 @@ from airflow_consult.contract import (
     ManagedAgentTimeout,
     ManagedAgentTransientError,
 )
-from airflow_consult.contract.consumer import Aborted
+from airflow_consult.contract.adapter import Aborted
 from airflow_consult.devkit.emulators import Reply
 from airflow_consult.devkit.scripted import ScriptedClient
 
@@ -230,7 +230,7 @@ def test_a_retry_reconnects_to_a_run_that_is_still_going(deferred, emulator):
 
 
 def test_a_retry_collects_an_answer_that_the_last_try_could_not_reach(deferred, emulator, monkeypatch):
-    monkeypatch.setattr("airflow_consult.contract.consumer.Scope.sleep", lambda *_: None)
+    monkeypatch.setattr("airflow_consult.contract.adapter.Scope.sleep", lambda *_: None)
     asking = deferred()
     asking.max_tries = 1
     asking.defer()

@@ -20,7 +20,7 @@ from airflow_consult.contract import (
     ManagedAgentResponse,
     ManagedAgentTimeout,
 )
-from airflow_consult.contract.consumer import current_scope
+from airflow_consult.contract.adapter import current_scope
 from airflow_consult.toolsets import BaseManagedAgentToolset, ManagedAgentToolset
 
 ASK = ("ask", {"prompt": "Is claim 4411 covered?"})

@@ -1,26 +1,30 @@
 """The three JSON-RPC methods of a consultation: send, get and cancel."""
 
-import json
 import uuid
 from typing import Any
 
 from airflow_consult.a2a._card import Interface
 from airflow_consult.a2a._errors import NOT_DISPATCHED, NOTHING_TO_CANCEL, malformed, rpc_error
 from airflow_consult.a2a._results import read_message, read_task
-from airflow_consult.a2a._server import Server, judged_body
+from airflow_consult.a2a._server import Server
 from airflow_consult.contract import ManagedAgentResponse, ManagedAgentRun
-from airflow_consult.contract.adapter import Consultation, Exchange
-from airflow_consult.contract.adapter.replies import dig, parse_json, string
+from airflow_consult.contract.adapter import Consultation
+from airflow_consult.contract.adapter.replies import dig, string
 
 # The history is never read, and would bring the prompt back with every poll.
 _NO_HISTORY = {"historyLength": 0}
 
 
 class RemoteAgent:
-    """An agent whose card has been read."""
+    """An agent whose card has been read, for the length of one call."""
 
     def __init__(self, server: Server, interface: Interface) -> None:
-        self._server, self._url, self._dialect = server, interface.url, interface.dialect
+        self._server, self._call, self._url, self._dialect = (
+            server,
+            server.call,
+            interface.url,
+            interface.dialect,
+        )
         self._tenant = {"tenant": interface.tenant} if interface.tenant else {}
 
     def send(self, call: Consultation[Any]) -> ManagedAgentRun | ManagedAgentResponse:
@@ -35,55 +39,48 @@ class RemoteAgent:
             },
             "configuration": {**self._dialect.without_waiting, **_NO_HISTORY},
         }
-        with self._server.hiding_secrets():
-            with call.sending():
-                result = self._call(call, self._dialect.send, params)
-            # 1.0 wraps the task or message, and 0.3 does not.
-            sent = dig(result, "task") or dig(result, "message") or result
-            session_id = _id(sent, "contextId") or session_id
-            if dig(sent, "parts") is not None:
-                call.trace_ref = _id(sent, "taskId") or _id(sent, "messageId")
-                return call.respond(read_message(sent), session_id=session_id)
-            if not (task_id := _id(sent, "id")):
-                raise malformed("a message or a task with an id")
-            call.trace_ref = task_id
-            run = ManagedAgentRun({"task": task_id, **({"context": session_id} if session_id else {})})
-            try:
-                answer = read_task(sent, call)
-            except Exception:
-                # A task that waits for input stays open, and nobody else will get its id.
-                call.release_later("the task", lambda: self.cancel(call, run))
-                raise
-            return run if answer is None else call.respond(answer, session_id=session_id)
+        with call.sending():
+            result = self._rpc(self._dialect.send, params)
+        # 1.0 wraps the task or message, and 0.3 does not.
+        sent = dig(result, "task") or dig(result, "message") or result
+        session_id = _id(sent, "contextId") or session_id
+        if dig(sent, "parts") is not None:
+            call.trace_ref = _id(sent, "taskId") or _id(sent, "messageId")
+            return call.respond(read_message(sent), session_id=session_id)
+        if not (task_id := _id(sent, "id")):
+            raise malformed("a message or a task with an id")
+        call.trace_ref = task_id
+        run = ManagedAgentRun({"task": task_id, **({"context": session_id} if session_id else {})})
+        # A task that waits for input stays open, and nobody else will get its id.
+        call.release_later("the task", lambda: self.cancel(run), only_on_failure=True)
+        answer = read_task(sent, call)
+        return run if answer is None else call.respond(answer, session_id=session_id)
 
-    def get(self, call: Exchange[Any], run: ManagedAgentRun) -> ManagedAgentResponse | None:
+    def get(self, run: ManagedAgentRun) -> ManagedAgentResponse | None:
         """Return the task's answer, or ``None`` while it is being worked on."""
-        call.trace_ref = run.ids["task"]
-        with self._server.hiding_secrets():
-            result = self._call(call, self._dialect.get, {"id": run.ids["task"], **_NO_HISTORY})
-            task = dig(result, "task") or result
-            if (answer := read_task(task, call)) is None:
-                return None
-        return call.respond(answer, session_id=_id(task, "contextId") or run.ids.get("context"))
+        self._call.trace_ref = run.ids["task"]
+        result = self._rpc(self._dialect.get, {"id": run.ids["task"], **_NO_HISTORY})
+        task = dig(result, "task") or result
+        answer = read_task(task, self._call)
+        return answer and self._call.respond(
+            answer, session_id=_id(task, "contextId") or run.ids.get("context")
+        )
 
-    def cancel(self, call: Exchange[Any], run: ManagedAgentRun) -> None:
+    def cancel(self, run: ManagedAgentRun) -> None:
         """Cancel the task, unless it is known to be over."""
-        if not call.run_ended:
-            with self._server.hiding_secrets():
-                self._call(call, self._dialect.cancel, {"id": run.ids["task"]}, harmless=NOTHING_TO_CANCEL)
+        if not self._call.run_ended:
+            self._rpc(self._dialect.cancel, {"id": run.ids["task"]}, harmless=NOTHING_TO_CANCEL)
 
-    def _call(
-        self, call: Exchange[Any], method: str, params: dict[str, Any], *, harmless: tuple[int, ...] = ()
-    ) -> Any:
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": self._tenant | params})
-        with self._server.request(self._url, body.encode(), self._dialect.headers) as response:
-            reply = parse_json(judged_body(response, call))
-        error = dig(reply, "error")
-        if error is None or dig(error, "code") in harmless:
-            return dig(reply, "result")
-        if dig(error, "code") in NOT_DISPATCHED:
-            call.turned_away()
-        raise rpc_error(method, error)
+    def _rpc(self, method: str, params: dict[str, Any], *, harmless: tuple[int, ...] = ()) -> Any:
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": self._tenant | params}
+        with self._server.open("POST", str(self._url), body, headers=self._dialect.headers) as response:
+            reply = self._server.read_json(response)
+            error = dig(reply, "error")
+            if error is None or dig(error, "code") in harmless:
+                return dig(reply, "result")
+            if dig(error, "code") in NOT_DISPATCHED:
+                self._call.turned_away()
+            raise rpc_error(method, error)
 
 
 def _id(value: Any, key: str) -> str | None:

@@ -8,10 +8,9 @@ import httpx2
 
 from airflow_consult.a2a._dialects import Dialect, dialect_of
 from airflow_consult.a2a._path import AgentPath
-from airflow_consult.a2a._server import Server, judged_body
+from airflow_consult.a2a._server import Server
 from airflow_consult.contract import ManagedAgentInvocationError
-from airflow_consult.contract.adapter import Exchange
-from airflow_consult.contract.adapter.replies import objects, parse_json, string
+from airflow_consult.contract.adapter.replies import objects, parse_json, read_body, string
 
 
 class Interface(NamedTuple):
@@ -29,40 +28,38 @@ class _Offer(NamedTuple):
     tenant: str
 
 
-def discover(server: Server, path: AgentPath, advertised_url: str | None, call: Exchange[Any]) -> Interface:
+def discover(server: Server, path: AgentPath, advertised_url: str | None) -> Interface:
     """Return the first interface on the agent's card that is JSON-RPC and on the connection's origin."""
-    with server.hiding_secrets():
-        card_url, offers = _fetch(server, path, call)
-        spoken = [
-            Interface(_located(offer.url, card_url, advertised_url, server), dialect, offer.tenant)
-            for offer in offers
-            if offer.transport.upper().replace("-", "") == "JSONRPC"
-            and (dialect := dialect_of(offer.version))
-        ]
-        if not spoken:
-            offered = ", ".join(dict.fromkeys(f"{offer.transport} {offer.version}" for offer in offers))
-            raise ManagedAgentInvocationError(
-                f"The agent's card offers only {offered}, and this hook speaks JSON-RPC in A2A 1.0 and 0.3.",
-                remedy="Turn on the server's JSON-RPC transport.",
-            )
-        for interface in spoken:
-            if server.owns(interface.url):
-                return interface
+    card_url, offers = _fetch(server, path)
+    spoken = [
+        Interface(_located(offer.url, card_url, advertised_url, server), dialect, offer.tenant)
+        for offer in offers
+        if offer.transport.upper().replace("-", "") == "JSONRPC" and (dialect := dialect_of(offer.version))
+    ]
+    if not spoken:
+        offered = ", ".join(dict.fromkeys(f"{offer.transport} {offer.version}" for offer in offers))
         raise ManagedAgentInvocationError(
-            f"The agent's card points to {spoken[0].url}, but the connection is for {server.address}, and "
-            "credentials follow no card to another origin.",
-            remedy="Correct the card or the connection. If the two are one server, as behind a proxy, give "
-            "the hook the card's name for it as advertised_url.",
+            f"The agent's card offers only {offered}, and this hook speaks JSON-RPC in A2A 1.0 and 0.3.",
+            remedy="Turn on the server's JSON-RPC transport.",
         )
+    for interface in spoken:
+        if server.owns(interface.url):
+            return interface
+    raise ManagedAgentInvocationError(
+        f"The agent's card points to {spoken[0].url}, but the connection is for {server.address}, and "
+        "credentials follow no card to another origin.",
+        remedy="Correct the card or the connection. If the two are one server, as behind a proxy, give "
+        "the hook the card's name for it as advertised_url.",
+    )
 
 
-def _fetch(server: Server, path: AgentPath, call: Exchange[Any]) -> tuple[httpx2.URL, list[_Offer]]:
+def _fetch(server: Server, path: AgentPath) -> tuple[httpx2.URL, list[_Offer]]:
     locations = [server.address + location for location in path.card_locations]
     for location in locations:
-        with server.request(httpx2.URL(location)) as response:
-            if response.status_code in (404, 405):
+        with server.open("GET", location, tolerate=(404, 405)) as response:
+            if not response.is_success:
                 continue
-            body = judged_body(response, call)
+            body = read_body(response.iter_bytes(), max_bytes=server.call.options.max_response_bytes)
         with contextlib.suppress(ManagedAgentInvocationError):  # A web page, say, is no card.
             if offers := list(_offers(parse_json(body))):
                 return response.url, offers

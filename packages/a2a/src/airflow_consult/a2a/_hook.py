@@ -15,7 +15,7 @@ from airflow_consult.contract.adapter import AgentOptions, BackgroundVendorHook,
 
 if TYPE_CHECKING:
     from airflow_consult.a2a._agent import RemoteAgent
-    from airflow_consult.a2a._server import Server
+    from airflow_consult.a2a._connection import HttpSettings
 
 _CAPABILITIES = ManagedAgentCapabilities(sessions=True, structured_output=True, trace=True, background=True)
 
@@ -44,27 +44,28 @@ class A2AAgentHook(BackgroundVendorHook[AgentOptions], A2ASdkHook):
 
     def poll(self, call: Exchange[AgentOptions], run: ManagedAgentRun) -> ManagedAgentResponse | None:
         """Get the task, and read it if it is over."""
-        return self._remote(call).get(call, run)
+        return self._remote(call).get(run)
 
     def cancel(self, call: Exchange[AgentOptions], run: ManagedAgentRun) -> None:
         """Cancel the task, whether it is working or waiting for input."""
-        self._remote(call).cancel(call, run)
+        self._remote(call).cancel(run)
 
     def _remote(self, call: Exchange[AgentOptions]) -> "RemoteAgent":
-        return self.cached(("agent", call.agent), lambda: self._discover(call))
-
-    def _discover(self, call: Exchange[AgentOptions]) -> "RemoteAgent":
         from airflow_consult.a2a._agent import RemoteAgent
         from airflow_consult.a2a._card import discover
+        from airflow_consult.a2a._server import Server, connect
 
-        server = self.cached("server", self._new_server)
-        return RemoteAgent(server, discover(server, parse_path(call.agent), self.advertised_url, call))
+        settings = self.cached("settings", self._checked_settings)
+        server = Server(self.cached("client", lambda: connect(settings)), settings, call)
+        interface = self.cached(
+            ("card", call.agent), lambda: discover(server, parse_path(call.agent), self.advertised_url)
+        )
+        return RemoteAgent(server, interface)
 
-    def _new_server(self) -> "Server":
+    def _checked_settings(self) -> "HttpSettings":
         from airflow_consult.a2a._connection import UnusableConnection
-        from airflow_consult.a2a._server import Server
 
         try:
-            return Server(self._http_settings())
+            return self._http_settings()
         except UnusableConnection as error:
             raise ManagedAgentInvocationError(str(error)) from None

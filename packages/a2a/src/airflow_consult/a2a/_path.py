@@ -3,13 +3,13 @@
 import re
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote
+
+from airflow_consult.contract.adapter import climbs_out
 
 _WELL_KNOWN = "/.well-known/agent-card.json"
 _LONGEST_PATH = 2000
 _ADDRESS = re.compile(r"//|[a-z][a-z0-9+.-]*:/", re.IGNORECASE)
-# Servers differ in what they take for a separator, and some drop what follows a semicolon.
-_DOT_SEGMENT = re.compile(r"[/\\]\s*\.\.?\s*(?:[/\\;?#]|$)")
+_SAME_FOLDER_OR_CONTROL = re.compile(r"[/\\]\s*\.\s*(?:[/\\;?#]|$)|[\x00-\x1f\x7f-\x9f]")
 _CARD = re.compile(r"\.json$|/agentCard(/|$)", re.IGNORECASE)
 
 
@@ -42,19 +42,11 @@ def parse_path(agent: str) -> AgentPath:
     if not 0 < len(agent) <= _LONGEST_PATH:
         raise ValueError(f"An A2A agent's path has 1 to {_LONGEST_PATH} characters. Use '/' for the root.")
     path, mark, query = f"/{agent.removeprefix('/')}".partition("?")
-    decoded = _fully_decoded(path)
-    if "#" in agent or not (agent + decoded).isprintable():
+    if "#" in agent or not agent.isprintable():
         raise ValueError(f"The path {agent!r} holds a '#' or a control character. Take it out.")
-    if _DOT_SEGMENT.search(decoded):
+    if climbs_out(path, also=_SAME_FOLDER_OR_CONTROL):
         raise ValueError(
-            f"The path {agent!r} has a '.' or '..' segment, and could leave the connection's base path. "
-            "Give the path from there, or use a connection with a shorter base path."
+            f"The path {agent!r} has a '.' or '..' segment, or an encoded control character. "
+            "Give a plain path from the connection's base path, or use a connection with a shorter base path."
         )
     return AgentPath(path.rstrip("/"), mark + query if query else "")
-
-
-def _fully_decoded(path: str) -> str:
-    """Undo every layer of percent-encoding, as a chain of proxies might."""
-    while (decoded := unquote(path)) != path:
-        path = decoded
-    return path

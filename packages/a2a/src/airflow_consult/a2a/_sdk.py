@@ -2,10 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-try:
-    from airflow.sdk import BaseHook
-except ImportError:  # Before Airflow 3.1.
-    from airflow.hooks.base import BaseHook  # type: ignore[attr-defined, no-redef]
+from airflow_consult.a2a._compat import BaseHook
 
 if TYPE_CHECKING:
     import httpx2

@@ -2,70 +2,59 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import httpx2
 
 from airflow_consult.a2a._connection import HttpSettings
-from airflow_consult.contract import ManagedAgentError, ManagedAgentInvocationError
+from airflow_consult.contract import ManagedAgentInvocationError
 from airflow_consult.contract.adapter import Exchange, register_secret
-from airflow_consult.contract.adapter.http import error_body, judge, new_client
-from airflow_consult.contract.adapter.replies import read_body
+from airflow_consult.contract.adapter.http import Api, error_body, new_client
 
 _MOST_REDIRECTS = 5
 _CREDENTIAL_HEADER = re.compile("auth|cookie|key|secret|token")
 
 
-class Server:
-    """The server behind a connection, with one client that all of its agents share."""
+def connect(settings: HttpSettings) -> httpx2.Client:
+    """Return the client that all of a connection's agents share."""
+    for name, value in settings.headers.items():
+        if _CREDENTIAL_HEADER.search(name) and (token := value.rpartition(" ")[2]) in settings.secrets:
+            register_secret(token)
+    proxy = settings.proxy or (None if settings.trust_env else "")
+    client = new_client(verify=settings.tls, proxy=proxy, headers=settings.headers)
+    client.headers["Accept"] = "application/json"
+    return client
 
-    def __init__(self, settings: HttpSettings) -> None:
-        self._base_url, self._secrets = settings.base_url, settings.secrets
-        for name, value in settings.headers.items():
-            if _CREDENTIAL_HEADER.search(name) and (token := value.rpartition(" ")[2]) in settings.secrets:
-                register_secret(token)
-        self.address = str(settings.base_url).rstrip("/")
-        proxy = settings.proxy or (None if settings.trust_env else "")
-        self._client = new_client(verify=settings.tls, proxy=proxy, headers=settings.headers)
-        self._client.headers["Accept"] = "application/json"
+
+class Server(Api):
+    """The server behind a connection. Its paths are whole URLs, as cards give them."""
+
+    request_id_headers = ()
+
+    def __init__(self, client: httpx2.Client, settings: HttpSettings, call: Exchange[Any]) -> None:
+        super().__init__(client, call)
+        self._base_url, self.address = settings.base_url, str(settings.base_url).rstrip("/")
+        call.secrets = settings.secrets  # Airflow masks only the extras that it knows by name.
 
     def owns(self, url: httpx2.URL) -> bool:
         """Tell whether ``url`` may be given the connection's credentials."""
         return (url.scheme, url.netloc) == (self._base_url.scheme, self._base_url.netloc) and not url.userinfo
 
-    @contextlib.contextmanager
-    def request(
-        self, url: httpx2.URL, body: bytes | None = None, headers: Mapping[str, str] | None = None
-    ) -> Iterator[httpx2.Response]:
-        """Post ``body``, or else get ``url``, and yield the response unread."""
-        method = "GET" if body is None else "POST"
-        request = self._client.build_request(method, url, content=body, headers=headers)
+    def url(self, path: str) -> str:
+        return path
+
+    def send(self, request: httpx2.Request) -> httpx2.Response:
+        if self.client.cookies:  # A load balancer's cookie keeps the polls on the replica that has the task.
+            self.client.cookies.set_cookie_header(request)
         for _ in range(_MOST_REDIRECTS + 1):
-            with contextlib.closing(self._client.send(request, stream=True)) as response:
-                # Frameworks redirect to add a slash. One that makes a GET of a POST may have acted on it.
-                moved = response.next_request
-                if not (moved and moved.method == method and self.owns(moved.url)):
-                    yield response
-                    return
-                error_body(response)  # A connection is reused only once its reply has been read.
+            response = super().send(request)
+            # Frameworks redirect to add a slash. One that makes a GET of a POST may have acted on it.
+            moved = response.next_request
+            if not (moved and moved.method == request.method and self.owns(moved.url)):
+                return response
+            with contextlib.closing(response):
+                error_body(response)
             request = moved
         raise ManagedAgentInvocationError(
             f"The server redirected more than {_MOST_REDIRECTS} times.", remedy="Check the agent's address."
         )
-
-    @contextlib.contextmanager
-    def hiding_secrets(self) -> Iterator[None]:
-        """Keep credentials that the server quotes out of errors. Airflow masks only extras that it knows."""
-        try:
-            yield
-        except ManagedAgentError as error:
-            for secret in self._secrets:
-                error.args = (str(error).replace(secret, "***"),)
-            raise
-
-
-def judged_body(response: httpx2.Response, call: Exchange[Any]) -> bytes:
-    """Judge the status, and only then read the body."""
-    judge(response, call)
-    return read_body(response.iter_bytes(), max_bytes=call.options.max_response_bytes)

@@ -6,7 +6,7 @@ from typing import Any
 from botocore import exceptions
 
 from airflow_consult.contract import ManagedAgentError, ManagedAgentInvocationError
-from airflow_consult.contract.adapter import Exchange
+from airflow_consult.contract.adapter import Exchange, is_transient_status
 
 _UNUSABLE_CREDENTIALS = (
     exceptions.CredentialRetrievalError,
@@ -44,10 +44,10 @@ def sort_error(error: Exception, call: Exchange[Any]) -> ManagedAgentError | Non
     call.asked_to_wait(metadata.get("HTTPHeaders", {}).get("retry-after"))
     if status == _CONTAINER_FAILED:
         inner = _CONTAINER_STATUS.search(message)
-        transient = inner is None or _is_passing(int(inner[1]))
+        transient = inner is None or is_transient_status(int(inner[1]))
     else:
         # 409 is a session that is starting or stopping. STS throttles with a 400.
-        transient = _is_passing(status) or status == 409 or code.startswith("Throttling")
+        transient = is_transient_status(status) or status == 409 or code.startswith("Throttling")
         if 400 <= status < 500 and status != 408:
             call.turned_away()
     if transient:
@@ -56,7 +56,3 @@ def sort_error(error: Exception, call: Exchange[Any]) -> ManagedAgentError | Non
         f"{error.operation_name} failed with {code} ({status}): {message.rstrip('.')}.",
         remedy=_REMEDIES.get(status, "Check the ARN, the options and the connection."),
     )
-
-
-def _is_passing(status: int) -> bool:
-    return status in (408, 429) or status >= 500

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from pydantic import Field
-
 from airflow_consult.amazon._arn import AgentArn
+from airflow_consult.amazon._options import AgentCoreOptions
 from airflow_consult.amazon._sdk import AgentCoreSdkHook
 from airflow_consult.contract import (
     ManagedAgentCapabilities,
@@ -12,24 +11,9 @@ from airflow_consult.contract import (
     ManagedAgentRef,
     ManagedAgentResponse,
 )
-from airflow_consult.contract.adapter import AgentOptions, Consultation, Exchange, Key, VendorHook
+from airflow_consult.contract.adapter import Consultation, Exchange, VendorHook
 
 _CAPABILITIES = ManagedAgentCapabilities(sessions=True, structured_output=True, usage=True, trace=True)
-
-
-class AgentCoreOptions(AgentOptions):
-    """The options of an AgentCore agent.
-
-    :param text_key: The key of the reply that holds the answer, if it is not found unaided.
-    :param input_key: The key of the payload that carries the prompt.
-    :param traceId: Sent to AgentCore, as are ``traceParent`` and ``traceState``, to join a trace.
-    """
-
-    text_key: Key | None = None
-    input_key: Key = "prompt"
-    traceId: str | None = Field(default=None, pattern=r"^[ -~]{1,128}$")
-    traceParent: str | None = Field(default=None, pattern=r"^[ -~]{1,128}$")
-    traceState: str | None = Field(default=None, pattern=r"^[ -~]{1,512}$")
 
 
 class BedrockAgentCoreHook(VendorHook[AgentCoreOptions], AgentCoreSdkHook):

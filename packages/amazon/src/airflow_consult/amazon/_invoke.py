@@ -3,28 +3,22 @@
 import contextlib
 import json
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow_consult.amazon._arn import AgentArn
+from airflow_consult.amazon._options import AgentCoreOptions
 from airflow_consult.contract import ManagedAgentResponse
-from airflow_consult.contract.adapter import fitted_session_id, new_session_id
+from airflow_consult.contract.adapter import Consultation, fitted_session_id, new_session_id
 from airflow_consult.contract.adapter.replies import Answer, bounded, read_frames, read_reply
-
-if TYPE_CHECKING:
-    from airflow_consult.amazon._hook import AgentCoreOptions
-    from airflow_consult.contract.adapter import Consultation
-
-    Call = Consultation[AgentCoreOptions]
 
 _SESSION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{32,99}")
 _CHUNK_BYTES = 64 * 1024
 
 
-def invoke(client: Any, arn: AgentArn, call: "Call") -> ManagedAgentResponse:
+def invoke(client: Any, arn: AgentArn, call: Consultation[AgentCoreOptions]) -> ManagedAgentResponse:
     session_id = call.request.session_id or new_session_id()
     platform_session_id = fitted_session_id(session_id, _SESSION_ID)
-    if call.is_one_off:
-        call.release_later("the session", lambda: _stop(client, arn, call, session_id))
+    call.release_session("the session", lambda: _stop(client, arn, session_id), if_sent=True)
     tracing = {name: getattr(call.options, name) for name in ("traceId", "traceParent", "traceState")}
     arguments = {
         "runtimeSessionId": platform_session_id,
@@ -35,7 +29,9 @@ def invoke(client: Any, arn: AgentArn, call: "Call") -> ManagedAgentResponse:
     return call.respond(ask(client, arn, call, arguments), session_id=None if call.is_one_off else session_id)
 
 
-def _ask_runtime(client: Any, arn: AgentArn, call: "Call", arguments: dict[str, str]) -> Answer:
+def _ask_runtime(
+    client: Any, arn: AgentArn, call: Consultation[AgentCoreOptions], arguments: dict[str, str]
+) -> Answer:
     payload = json.dumps(_payload(call)).encode()
     with call.sending():
         reply = client.invoke_agent_runtime(
@@ -55,14 +51,16 @@ def _ask_runtime(client: Any, arn: AgentArn, call: "Call", arguments: dict[str, 
         )
 
 
-def _payload(call: "Call") -> dict[str, Any]:
+def _payload(call: Consultation[AgentCoreOptions]) -> dict[str, Any]:
     if call.request.messages is None:
         return {call.options.input_key: call.request.prompt}
     # Most agents read only the prompt, and would answer a question of their own without one.
     return {call.options.input_key: call.transcript(), "messages": list(call.request.messages)}
 
 
-def _ask_harness(client: Any, arn: AgentArn, call: "Call", arguments: dict[str, str]) -> Answer:
+def _ask_harness(
+    client: Any, arn: AgentArn, call: Consultation[AgentCoreOptions], arguments: dict[str, str]
+) -> Answer:
     turns = call.turns()
     if others := {role for role, _ in turns} - {"user", "assistant"}:
         raise ValueError(f"A harness takes only user and assistant messages; got the role {min(others)!r}.")
@@ -75,9 +73,7 @@ def _ask_harness(client: Any, arn: AgentArn, call: "Call", arguments: dict[str, 
         return read_frames(frames, text_key=call.options.text_key)
 
 
-def _stop(client: Any, arn: AgentArn, call: "Call", session_id: str) -> None:
-    if not call.may_have_run:
-        return
+def _stop(client: Any, arn: AgentArn, session_id: str) -> None:
     with contextlib.suppress(client.exceptions.ResourceNotFoundException):  # It has ended already.
         client.stop_runtime_session(
             agentRuntimeArn=arn.resource, runtimeSessionId=session_id, **arn.qualifier

@@ -1,106 +1,72 @@
 """Requests to an agent's endpoint: the token, the status, and the sandbox that a request opens."""
 
 import contextlib
-import json
-from collections.abc import Iterator
 from typing import Any
-from urllib.parse import quote
 
 import httpx2
 
-from airflow_consult.azure._connection import Access
-from airflow_consult.azure._failures import judge_status
-from airflow_consult.azure._tokens import Tokens
-from airflow_consult.contract.adapter import Exchange
-from airflow_consult.contract.adapter.http import error_body, new_client
-from airflow_consult.contract.adapter.replies import parse_json, read_body
+from airflow_consult.azure._agent_id import AgentId
+from airflow_consult.azure._project import Project
+from airflow_consult.contract import ManagedAgentError, ManagedAgentRejected, ManagedAgentTransientError
+from airflow_consult.contract.adapter import Exchange, path_segment
+from airflow_consult.contract.adapter.http import Api, error_body, judge
+from airflow_consult.contract.adapter.replies import dig, parse_json, reported, string
 
 SANDBOX_HEADER = "x-agent-session-id"
 
-
-def segment(identifier: str) -> str:
-    """Return an id as one segment of a path. Dots are escaped too, or ``..`` would climb out."""
-    return quote(identifier, safe="").replace(".", "%2E")
-
-
-class Project:
-    """The connections and the token that all calls to one project share."""
-
-    def __init__(self, access: Access) -> None:
-        self.endpoint = access.endpoint
-        self.tokens = Tokens(access)
-        self.client = new_client()
-        self.headers = dict(self.client.headers)
-
-    def agent(self, name: str, call: Exchange[Any]) -> "AgentEndpoint":
-        return AgentEndpoint(self, name, call)
+_REJECTIONS = {
+    "content_filter": "Rephrase the request.",
+    "invalid_prompt": "Rephrase the request.",
+    "content_size_exceeded": "Shorten the request.",
+}
 
 
-class AgentEndpoint:
+class AgentEndpoint(Api):
     """One agent's endpoint, for the length of one call."""
 
-    def __init__(self, project: Project, name: str, call: Exchange[Any]) -> None:
-        self._project, self._call = project, call
-        self._url = f"{project.endpoint}/agents/{name}/endpoint"
+    request_id_headers = ("x-request-id", "apim-request-id")
+
+    def __init__(self, project: Project, call: Exchange[Any]) -> None:
+        super().__init__(project.client, call)
+        self._project = project
         self.sandbox: str | None = None
         """The sandbox that the call runs in, as far as is known. A prompt agent has none."""
 
-    @contextlib.contextmanager
-    def invoke(self, path: str, body: object, *, query: str = "") -> Iterator[httpx2.Response]:
-        """Send the request that sets the agent to work, and yield its successful reply, still unread."""
-        request = self._request("POST", path, body, query)
-        with contextlib.ExitStack() as stack:
-            with self._call.sending():
-                response = stack.enter_context(self._send(request))
-                if not (sandbox := response.headers.get(SANDBOX_HEADER)):
-                    judge_status(response, self._call)
-            if sandbox:
-                # A refusal from inside a sandbox is the agent's own, and may come after it has acted.
-                self.sandbox = sandbox
-                judge_status(response, self._call)
-            yield response
+    def url(self, path: str) -> str:
+        path, _, query = path.partition("?")
+        endpoint = f"{self._project.endpoint}/agents/{AgentId.parse(self.call.agent).name}/endpoint"
+        return f"{endpoint}/{path}?api-version=v1{query and '&'}{query}"
 
-    def fetch(self, method: str, path: str, body: object = None) -> Any:
-        """Make any other request, and return its JSON."""
-        with self._send(self._request(method, path, body)) as response:
-            judge_status(response, self._call)
-            return self.read_json(response)
+    def credentials(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._project.token()}"}
 
-    def end(self, method: str, path: str, *, already_over: tuple[int, ...] = (404,)) -> None:
-        """Delete or cancel something."""
-        request = self._request(method, path)
-        with contextlib.closing(self._project.client.send(request, stream=True)) as response:
-            if response.status_code not in already_over:
-                judge_status(response, self._call)
-            error_body(response)  # A connection can be used again only once its reply has been read.
+    def judge(self, response: httpx2.Response) -> None:
+        sandbox, body = response.headers.get(SANDBOX_HEADER), None
+        self.sandbox = sandbox or self.sandbox
+        if response.status_code == httpx2.codes.FAILED_DEPENDENCY:
+            self.call.asked_to_wait(response.headers.get("Retry-After"))
+            raise ManagedAgentTransientError(
+                f"The agent's container is not ready (424): {error_body(response)}",
+                remedy="Try again; if it keeps happening, check that the container starts.",
+            )
+        if response.status_code == httpx2.codes.BAD_REQUEST:
+            body, error = error_body(response), None
+            with contextlib.suppress(ManagedAgentError):
+                error = dig(parse_json(body), "error")
+            if string(dig(error, "code")) in _REJECTIONS:
+                raise failure_of(error)
+        judge(response, self.call, body=body, from_agent=bool(sandbox))
 
-    def read_json(self, response: httpx2.Response) -> Any:
-        return parse_json(read_body(response.iter_bytes(), max_bytes=self._call.options.max_response_bytes))
+    def delete_sandbox(self, sandbox: str | None) -> None:
+        if sandbox:
+            self.end("DELETE", f"sessions/{path_segment(sandbox)}")
 
-    def delete_sandbox(self, sandbox: str) -> None:
-        self.end("DELETE", f"sessions/{segment(sandbox)}")
 
-    def release_sandbox_later(self, *, only_on_failure: bool) -> None:
-        """Delete the call's sandbox when the call ends, if it came to have one."""
-
-        def release() -> None:
-            if self.sandbox and self._call.may_have_run:
-                self.delete_sandbox(self.sandbox)
-
-        self._call.scope.release_later("the sandbox", release, only_on_failure=only_on_failure)
-
-    def _request(self, method: str, path: str, body: object = None, query: str = "") -> httpx2.Request:
-        token = self._project.tokens.current(self._call.scope)
-        headers = {**self._project.headers, "authorization": f"Bearer {token}"}
-        content = None
-        if body is not None:
-            headers["content-type"] = "application/json"
-            content = json.dumps(body).encode()
-        # Built here, it carries no cookie from another call's reply, and skips the client's slow merging.
-        url = f"{self._url}/{path}?api-version=v1{query}"
-        return httpx2.Request(method, url, headers=headers, content=content)
-
-    def _send(self, request: httpx2.Request) -> "contextlib.closing[httpx2.Response]":
-        response = self._project.client.send(request, stream=True)
-        self._call.trace_ref = response.headers.get("x-request-id") or response.headers.get("apim-request-id")
-        return contextlib.closing(response)
+def failure_of(error: Any) -> ManagedAgentError:
+    """Return the error that Foundry's ``{"code": ..., "message": ...}`` stands for."""
+    code, message = string(dig(error, "code")), string(dig(error, "message") or error)
+    if code in _REJECTIONS:
+        return ManagedAgentRejected(
+            f"Foundry declined the request ({code}). {message}", remedy=_REJECTIONS[code]
+        )
+    return reported(message, code)

@@ -17,7 +17,7 @@ from airflow_consult.contract import (
 from airflow_consult.contract.adapter import BackgroundVendorHook, Consultation, Exchange, is_template
 
 if TYPE_CHECKING:
-    from airflow_consult.azure._endpoint import AgentEndpoint, Project
+    from airflow_consult.azure._responses import Responses
 
 _INVOCATIONS = ManagedAgentCapabilities(sessions=True, structured_output=True, usage=True, trace=True)
 _RESPONSES = replace(_INVOCATIONS, background=True)
@@ -58,42 +58,34 @@ class FoundryAgentHook(BackgroundVendorHook[FoundryOptions], FoundrySdkHook):
 
     def consult(self, call: Consultation[FoundryOptions]) -> ManagedAgentResponse:
         """Ask in one request, and wait for its reply."""
-        from airflow_consult.azure import _invocations, _responses
+        from airflow_consult.azure import _invocations
 
-        protocol = _invocations.consult if takes_invocations(call.agent) else _responses.consult
-        return protocol(self._agent_endpoint(call), call)
+        endpoint = self._endpoint(call)
+        return (
+            _invocations.consult(endpoint, call) if takes_invocations(call.agent) else endpoint.consult(call)
+        )
 
     def submit(self, call: Consultation[FoundryOptions]) -> ManagedAgentRun | ManagedAgentResponse:
         """Start a background response."""
-        from airflow_consult.azure import _responses
-
-        return _responses.submit(self._agent_endpoint(call), call)
+        return self._endpoint(call).submit(call)
 
     def poll(self, call: Exchange[FoundryOptions], run: ManagedAgentRun) -> ManagedAgentResponse | None:
         """Fetch the response, and read it if it is over."""
-        from airflow_consult.azure import _responses
-
-        return _responses.poll(self._agent_endpoint(call), call, run)
+        return self._endpoint(call).poll(run)
 
     def cancel(self, call: Exchange[FoundryOptions], run: ManagedAgentRun) -> None:
         """Cancel the response."""
-        from airflow_consult.azure import _responses
-
-        _responses.cancel(self._agent_endpoint(call), run)
+        self._endpoint(call).cancel(run)
 
     def release(self, call: Exchange[FoundryOptions], run: ManagedAgentRun) -> None:
-        """Delete the sandbox of a one-off run."""
-        from airflow_consult.azure import _responses
+        """Delete the sandbox and the conversation, unless the caller has their id."""
+        self._endpoint(call).release(run)
 
-        _responses.release(self._agent_endpoint(call), run)
-
-    def _agent_endpoint(self, call: Exchange[FoundryOptions]) -> "AgentEndpoint":
-        return self.cached("project", self._new_project).agent(AgentId.parse(call.agent).name, call)
-
-    def _new_project(self) -> "Project":
-        from airflow_consult.azure._endpoint import Project
+    def _endpoint(self, call: Exchange[FoundryOptions]) -> "Responses":
+        from airflow_consult.azure._project import Project
+        from airflow_consult.azure._responses import Responses
 
         try:
-            return Project(self._access())
+            return Responses(self.cached("project", lambda: Project(self._access())), call)
         except ValueError as error:
             raise ManagedAgentInvocationError(str(error)) from error

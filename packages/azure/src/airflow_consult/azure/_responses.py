@@ -2,91 +2,96 @@
 
 from typing import Any
 
-from airflow_consult.azure._endpoint import SANDBOX_HEADER, AgentEndpoint, segment
+from airflow_consult.azure._endpoint import SANDBOX_HEADER, AgentEndpoint, failure_of
 from airflow_consult.azure._options import FoundryOptions, refuse_invocations_options
-from airflow_consult.azure._output import is_running, read_response
-from airflow_consult.contract import (
-    ManagedAgentInvocationError,
-    ManagedAgentResponse,
-    ManagedAgentRun,
-)
-from airflow_consult.contract.adapter import Consultation, Exchange, new_session_id
-from airflow_consult.contract.adapter.replies import dig, string
+from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentResponse, ManagedAgentRun
+from airflow_consult.contract.adapter import Consultation, new_session_id, path_segment
+from airflow_consult.contract.adapter.replies import Answer, dig, read_openai_response, string
 
 _RESPONSES = "protocols/openai/responses"
 _CONVERSATIONS = "protocols/openai/conversations"
 _ROLES = ("user", "assistant", "system", "developer")
+_RUNNING = ("queued", "in_progress")
 
 
-def consult(endpoint: AgentEndpoint, call: Consultation[FoundryOptions]) -> ManagedAgentResponse:
-    response, conversation = _create(endpoint, call)
-    return call.respond(read_response(response), session_id=conversation)
+class Responses(AgentEndpoint):
+    def consult(self, call: Consultation[FoundryOptions]) -> ManagedAgentResponse:
+        response, conversation = self._create(call)
+        return call.respond(_answer_in(response), session_id=conversation)
+
+    def submit(self, call: Consultation[FoundryOptions]) -> ManagedAgentRun | ManagedAgentResponse:
+        response, conversation = self._create(call, background=True, store=True)
+        if dig(response, "status") not in _RUNNING:
+            return call.respond(_answer_in(response), session_id=conversation)
+        ids = {"response": _id_of(response, "response"), "conversation": conversation}
+        if call.ownership != "named":
+            ids |= {"own_conversation": conversation, "own_sandbox": self.sandbox}
+        return ManagedAgentRun({name: value for name, value in ids.items() if value})
+
+    def poll(self, run: ManagedAgentRun) -> ManagedAgentResponse | None:
+        response = self.fetch("GET", f"{_RESPONSES}/{path_segment(run.ids['response'])}")
+        if dig(response, "status") in _RUNNING:
+            return None
+        self.call.run_ended = True
+        return self.call.respond(_answer_in(response), session_id=run.ids.get("conversation"))
+
+    def cancel(self, run: ManagedAgentRun) -> None:
+        self.end("POST", f"{_RESPONSES}/{path_segment(run.ids['response'])}/cancel", already_over=(400, 404))
+
+    def release(self, run: ManagedAgentRun) -> None:
+        # A run in the caller's conversation lists nothing as its own.
+        if self.call.must_release("kept" if "conversation" in run.ids else "one_off"):
+            self.delete_sandbox(run.ids.get("own_sandbox"))
+            self._delete_conversation(run.ids.get("own_conversation"))
+
+    def _create(self, call: Consultation[FoundryOptions], **fields: object) -> tuple[Any, str | None]:
+        """Send the request. Return the response, and the conversation that it belongs to."""
+        refuse_invocations_options(call.agent, call.request.vendor_options)
+        body, named, conversation = {"input": _input(call), **fields}, call.request.session_id, None
+        if call.is_one_off:
+            # Left to Foundry, the sandbox's id would come with the reply, which a missed deadline never sees.
+            body["agent_session_id"] = self.sandbox = new_session_id()
+        else:
+            body["conversation"] = conversation = named.strip() if named else self._open_conversation(call)
+        call.release_session("the sandbox", lambda: self.delete_sandbox(self.sandbox), if_sent=True)
+        try:
+            with self.open("POST", _RESPONSES, body, starts_run=True) as reply:
+                response = self.read_json(reply)
+        except ManagedAgentInvocationError as error:
+            if named and "conversation" in str(error).lower():
+                error.remedy = (
+                    "Foundry chooses the id: start with keep_session=True, and pass the session_id back."
+                )
+            raise
+        # A hosted agent always names its sandbox, so a reply that names none is a prompt agent's.
+        self.sandbox = reply.headers.get(SANDBOX_HEADER) or _sandbox_of(response)
+        return response, conversation
+
+    def _open_conversation(self, call: Consultation[FoundryOptions]) -> str:
+        created = self.fetch("POST", _CONVERSATIONS, {})
+        conversation, self.sandbox = _id_of(created, "conversation"), _sandbox_of(created)
+        call.release_session("the conversation", lambda: self._delete_conversation(conversation))
+        return conversation
+
+    def _delete_conversation(self, conversation: str | None) -> None:
+        if conversation:
+            self.end("DELETE", f"{_CONVERSATIONS}/{path_segment(conversation)}")
 
 
-def submit(
-    endpoint: AgentEndpoint, call: Consultation[FoundryOptions]
-) -> ManagedAgentRun | ManagedAgentResponse:
-    response, conversation = _create(endpoint, call, background=True, store=True)
-    if not is_running(response):
-        return call.respond(read_response(response), session_id=conversation)
-    ids = {"response": _id_of(response, "response"), "conversation": conversation}
-    if call.request.session_id is None:
-        ids |= {"own_conversation": conversation, "own_sandbox": endpoint.sandbox}
-    return ManagedAgentRun({name: value for name, value in ids.items() if value})
-
-
-def poll(
-    endpoint: AgentEndpoint, call: Exchange[FoundryOptions], run: ManagedAgentRun
-) -> ManagedAgentResponse | None:
-    response = endpoint.fetch("GET", f"{_RESPONSES}/{segment(run.ids['response'])}")
-    if is_running(response):
-        return None
-    call.run_ended = True
-    return call.respond(read_response(response), session_id=run.ids.get("conversation"))
-
-
-def cancel(endpoint: AgentEndpoint, run: ManagedAgentRun) -> None:
-    try:
-        endpoint.end("POST", f"{_RESPONSES}/{segment(run.ids['response'])}/cancel", already_over=(400, 404))
-    finally:
-        # Its id would have come with the answer, so nobody can continue this conversation.
-        if conversation := run.ids.get("own_conversation"):
-            if sandbox := run.ids.get("own_sandbox"):
-                endpoint.delete_sandbox(sandbox)
-            _delete_conversation(endpoint, conversation)
-
-
-def release(endpoint: AgentEndpoint, run: ManagedAgentRun) -> None:
-    if "own_sandbox" in run.ids and "conversation" not in run.ids:
-        endpoint.delete_sandbox(run.ids["own_sandbox"])
-
-
-def _create(
-    endpoint: AgentEndpoint, call: Consultation[FoundryOptions], **fields: object
-) -> tuple[Any, str | None]:
-    """Send the request. Return the response, and the conversation that it belongs to."""
-    refuse_invocations_options(call.agent, call.request.vendor_options)
-    body = {"input": _input(call), **fields}
-    conversation = None
-    if call.is_one_off:
-        # Left to Foundry, the sandbox's id would come with the reply, which a missed deadline never sees.
-        body["agent_session_id"] = endpoint.sandbox = new_session_id()
-        endpoint.release_sandbox_later(only_on_failure=False)
-    else:
-        named = call.request.session_id
-        body["conversation"] = conversation = named.strip() if named else _open_conversation(endpoint, call)
-    try:
-        with endpoint.invoke(_RESPONSES, body) as reply:
-            response = endpoint.read_json(reply)
-    except ManagedAgentInvocationError as error:
-        if call.request.session_id and "conversation" in str(error).lower():
-            error.remedy = (
-                "Foundry chooses the id: start with keep_session=True, and pass the session_id back."
-            )
-        raise
-    # A hosted agent always names its sandbox, so a reply that names none is a prompt agent's.
-    endpoint.sandbox = reply.headers.get(SANDBOX_HEADER) or _sandbox_of(response)
-    return response, conversation
+def _answer_in(response: Any) -> Answer:
+    """Return the answer of a response that is over, or raise the error that it amounts to."""
+    if error := dig(response, "error"):
+        raise failure_of(error)
+    if not isinstance(status := dig(response, "status"), str):
+        raise ManagedAgentInvocationError(
+            "The reply is not a response of the Responses protocol.",
+            remedy="Check the project endpoint, and the protocol that the agent speaks.",
+        )
+    if status in _RUNNING:
+        raise ManagedAgentInvocationError(
+            f"The response is {status}, not completed.", remedy="Look in the agent's own logs."
+        )
+    return read_openai_response(response)
 
 
 def _input(call: Consultation[FoundryOptions]) -> str | list[dict[str, str]]:
@@ -98,21 +103,6 @@ def _input(call: Consultation[FoundryOptions]) -> str | list[dict[str, str]]:
         if item["role"] not in _ROLES:
             raise ValueError(f"{call.ref} takes no role {item['role']!r}. Use one of {', '.join(_ROLES)}.")
     return items
-
-
-def _open_conversation(endpoint: AgentEndpoint, call: Consultation[FoundryOptions]) -> str:
-    created = endpoint.fetch("POST", _CONVERSATIONS, {})
-    conversation = _id_of(created, "conversation")
-    endpoint.sandbox = _sandbox_of(created)
-    call.scope.release_later(
-        "the conversation", lambda: _delete_conversation(endpoint, conversation), only_on_failure=True
-    )
-    endpoint.release_sandbox_later(only_on_failure=True)
-    return conversation
-
-
-def _delete_conversation(endpoint: AgentEndpoint, conversation: str) -> None:
-    endpoint.end("DELETE", f"{_CONVERSATIONS}/{segment(conversation)}")
 
 
 def _id_of(resource: Any, what: str) -> str:

@@ -2,12 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from airflow_consult.azure._compat import BaseHook
 from airflow_consult.azure._connection import DEFAULT_CONN_ID, Access, project_endpoint
-
-try:
-    from airflow.sdk import BaseHook
-except ImportError:  # Before Airflow 3.1.
-    from airflow.hooks.base import BaseHook  # type: ignore[attr-defined, no-redef]
 
 if TYPE_CHECKING:
     from azure.ai.projects import AIProjectClient

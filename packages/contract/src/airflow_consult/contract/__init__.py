@@ -20,6 +20,7 @@ from airflow_consult.contract._values import (
     ManagedAgentRun,
     ManagedAgentUsage,
 )
+from airflow_consult.contract._wrappers import WrapperManagedAgentClient
 
 __all__ = [
     "BackgroundRunsMixin",
@@ -39,5 +40,6 @@ __all__ = [
     "ManagedAgentTimeout",
     "ManagedAgentTransientError",
     "ManagedAgentUsage",
+    "WrapperManagedAgentClient",
     "bucket_of",
 ]

@@ -1,15 +1,16 @@
-"""One request's way through a failover group."""
+"""One request's way through a failover group. Whoever waits drives it, so it holds no thread of its own."""
 
 import logging
+import math
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from airflow_consult.contract import _metrics
-from airflow_consult.contract._call import Call, first_finished
-from airflow_consult.contract._client import ref_of, start_call
+from airflow_consult.contract import _telemetry
+from airflow_consult.contract._client import job_for, ref_of
 from airflow_consult.contract._cooldown import Cooldowns
 from airflow_consult.contract._errors import bucket_of, mark, never_ran, retry_after
-from airflow_consult.contract._scope import current_scope
+from airflow_consult.contract._runtime.jobs import Job
 from airflow_consult.contract._values import (
     ManagedAgentFailure,
     ManagedAgentRef,
@@ -17,10 +18,18 @@ from airflow_consult.contract._values import (
     ManagedAgentResponse,
 )
 
-if TYPE_CHECKING:
-    from airflow_consult.contract._failover import FailoverManagedAgentClient
-
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Whom a group asks, and when it moves on."""
+
+    members: Sequence[object]
+    failover_on: tuple[type[Exception], ...]
+    hedge_after: float | None
+    at_most_once: bool
+    cooldowns: Cooldowns
 
 
 @dataclass
@@ -34,77 +43,84 @@ class _Attempt:
         return f"{self.ref} (member {self.position})"
 
 
-class Chain:
-    """Starts members as the group's policy says, until one answers or none is left."""
+class Chain(Job[ManagedAgentResponse]):
+    """Starts members as the policy says, until one answers or none is left."""
 
-    def __init__(
-        self, group: "FailoverManagedAgentClient", cooldowns: Cooldowns, request: ManagedAgentRequest
-    ) -> None:
-        self._group, self._cooldowns, self._request = group, cooldowns, request
-        self._untried = list(range(len(group.members)))
-        self._running: dict[Call[ManagedAgentResponse], _Attempt] = {}
+    def __init__(self, policy: Policy, request: ManagedAgentRequest, total_timeout: float | None) -> None:
+        super().__init__(subject="The failover group", timeout=total_timeout)
+        self._policy, self._request = policy, request
+        self._untried = list(range(len(policy.members)))
+        self._running: dict[Job[ManagedAgentResponse], _Attempt] = {}
         self._failed: list[tuple[_Attempt, Exception]] = []
+        self._hedge_at = math.inf
+        self.on_outcome(self._close)
 
-    def run(self) -> ManagedAgentResponse:
-        try:
-            self._start_next()
-            while True:
-                call = first_finished(self._running, self._group.hedge_after if self._untried else None)
-                if call is None:
+    def advance(self) -> float:
+        if not self._has_started:
+            self._start(self.abort)
+        with self._entered():
+            while not (self._settling.locked() or self.scope.expired):
+                due = min([self._hedge_at, *(job.advance() for job in self._running)])
+                if job := next((job for job in self._running if job.is_done), None):
+                    self._see(job, self._running.pop(job))
+                elif not self._running:
+                    self._start_next()
+                elif time.monotonic() >= self._hedge_at:
                     log.info("No answer yet; also consulting %s", self._start_next())
-                    continue
-                try:
-                    response = call.result()
-                except Exception as error:
-                    if not self._goes_on_after(self._running.pop(call), error):
-                        raise
                 else:
-                    return self._answered(self._running.pop(call), response)
-        finally:
-            self._abort_the_rest()
-
-    def annotate(self, error: Exception) -> None:
-        """Attach the earlier failures to the error that ends the chain."""
-        for attempt, earlier in self._failed:
-            if earlier is not error:
-                error.add_note(f"Before this, {attempt} failed with {type(earlier).__name__}: {earlier}")
-        none_ran = never_ran(error) and all(never_ran(earlier) for _, earlier in self._failed)
-        mark(error, never_ran=none_ran, retry_after=retry_after(error))
+                    return due
+        return math.inf
 
     def _start_next(self) -> _Attempt:
-        current_scope().check()
-        position, is_probe = self._cooldowns.choose(self._untried)
+        position, is_probe = self._policy.cooldowns.choose(self._untried)
         self._untried.remove(position)
-        member = self._group.members[position]
+        member = self._policy.members[position]
         attempt = _Attempt(position, ref_of(member), is_probe)
-        self._running[start_call(member, self._request)] = attempt
+        job = job_for(member, self._request).on_outcome(lambda error: self._record_health(attempt, error))
+        self._running[job] = attempt
+        job.advance()
+        hedge_after = self._policy.hedge_after
+        self._hedge_at = time.monotonic() + hedge_after if hedge_after and self._untried else math.inf
         return attempt
 
-    def _goes_on_after(self, attempt: _Attempt, error: Exception) -> bool:
-        """Record a member's failure, and start the next member if the policy allows."""
-        if bucket_of(error) == "rejected" or not isinstance(error, self._group.failover_on):
-            self._cooldowns.responded(attempt.position)
-            return False
-        self._cooldowns.failed(attempt.position, retry_after(error))
+    def _see(self, job: Job[ManagedAgentResponse], attempt: _Attempt) -> None:
+        """Settle with a member's outcome, or start the next member if the policy allows."""
+        error = job.error
+        if error is None:
+            return self._settle(self._answered(attempt, job.outcome()), None)
+        if not (isinstance(error, Exception) and self._is_members_fault(error)):
+            return self.abort(error)
         self._failed.append((attempt, error))
-        if self._group.at_most_once and not never_ran(error):
-            log.warning("%s failed and may have acted, so no other member is consulted", attempt)
-            return False
         failure = f"{attempt} failed with {type(error).__name__}: {error}"
-        if self._untried:
+        if self._policy.at_most_once and not never_ran(error):
+            log.warning("%s failed and may have acted, so no other member is consulted", attempt)
+        elif self._untried:
             standby = self._start_next()
             log.warning("Failing over to %s, as %s", standby, failure)
             self._count(attempt.ref, standby)
         elif self._running:
             log.warning("Waiting for the other members, as %s", failure)
-        return bool(self._running)
+        return None if self._running else self.abort(error)
+
+    def _is_members_fault(self, error: Exception) -> bool:
+        return bucket_of(error) != "rejected" and isinstance(error, self._policy.failover_on)
+
+    def _record_health(self, attempt: _Attempt, error: BaseException | None) -> None:
+        cooldowns = self._policy.cooldowns
+        if isinstance(error, Exception) and self._is_members_fault(error):
+            cooldowns.failed(attempt.position, retry_after(error))
+        elif isinstance(error, Exception | None):
+            cooldowns.responded(attempt.position)
+        elif self.scope.expired:
+            cooldowns.failed(attempt.position, None)
+        elif attempt.is_probe:
+            cooldowns.probe_abandoned(attempt.position)
 
     def _answered(self, attempt: _Attempt, response: ManagedAgentResponse) -> ManagedAgentResponse:
-        self._cooldowns.responded(attempt.position)
         if attempt.position:
             log.info("The standby %s answered", attempt)
             if not attempt.is_counted:  # The primary was cooling down, or lost a hedge.
-                self._count(ref_of(self._group.members[0]), attempt)
+                self._count(ref_of(self._policy.members[0]), attempt)
         failures = [ManagedAgentFailure(a.ref, bucket_of(e), type(e).__name__) for a, e in self._failed]
         return replace(
             response,
@@ -112,16 +128,18 @@ class Chain:
             failures=(*failures, *response.failures),
         )
 
-    def _abort_the_rest(self) -> None:
-        out_of_time = current_scope().expired
-        for call, attempt in self._running.items():
-            call.abort()
-            if out_of_time:
-                self._cooldowns.failed(attempt.position, None)
-            elif attempt.is_probe:
-                self._cooldowns.probe_abandoned(attempt.position)
+    def _close(self, error: BaseException | None) -> None:
+        """Abort the members that are still running, and attach the earlier failures to the last."""
+        self.scope.abort()
+        self._end()
+        if isinstance(error, Exception):
+            for attempt, earlier in self._failed:
+                if earlier is not error:
+                    error.add_note(f"Before this, {attempt} failed with {type(earlier).__name__}: {earlier}")
+            none_ran = never_ran(error) and all(never_ran(earlier) for _, earlier in self._failed)
+            mark(error, never_ran=none_ran, retry_after=retry_after(error))
 
     @staticmethod
     def _count(passed_over: ManagedAgentRef, standby: _Attempt) -> None:
         standby.is_counted = True
-        _metrics.count("failover", from_platform=passed_over.platform, to_platform=standby.ref.platform)
+        _telemetry.failed_over(passed_over, standby.ref)

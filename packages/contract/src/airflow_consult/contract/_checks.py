@@ -31,6 +31,12 @@ def check_text(name: str, value: str) -> None:
         raise ValueError(f"{name} must not be empty; got {value!r}. Give it some text.")
 
 
+def check_flag(name: str, value: bool) -> None:
+    """Refuse anything but a bool, since the text ``"False"`` is true."""
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be True or False; got {value!r}.")
+
+
 def error_classes(name: str, given: object) -> tuple[type[Exception], ...]:
     """Return one exception class, or a list of them, as a tuple for ``isinstance``."""
     classes = tuple(given) if isinstance(given, list | tuple) else (given,)
@@ -40,6 +46,13 @@ def error_classes(name: str, given: object) -> tuple[type[Exception], ...]:
             "A task's timeout or kill never fails over or goes back to a model."
         )
     return classes
+
+
+def is_plain(value: object) -> bool:
+    """Tell whether a setting is an id, a number or a list of them. Anything else may hold a secret."""
+    if isinstance(value, list | tuple):
+        return all(map(is_plain, value))
+    return isinstance(value, str | int | float | None)
 
 
 def is_template(value: object) -> bool:

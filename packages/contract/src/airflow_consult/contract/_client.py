@@ -1,11 +1,15 @@
-"""What a client is, and how to use one that may be anyone's: ours, Apache's or a third party's."""
+"""What a client is, and how to use one that may be anyone's: ours, Apache's or a third party's.
+
+Beyond the protocol, a client can do whatever it has a method for, whichever class it derives from.
+"""
 
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
-from airflow_consult.contract._call import Call
+from airflow_consult.contract._runtime.jobs import Job
+from airflow_consult.contract._runtime.threads import ThreadJob
 from airflow_consult.contract._values import (
     ManagedAgentCapabilities,
     ManagedAgentRef,
@@ -35,44 +39,63 @@ class ManagedAgentClient(Protocol):
         """Send the request and wait for the answer."""
 
 
-class BaseClient(ABC):
-    """What our own clients offer beyond :class:`ManagedAgentClient`. They keep their own deadlines."""
+class JobClient(ABC):
+    """A client whose consultation is a job, which a thread or an event loop can wait for directly."""
 
-    @abstractmethod
+    keeps_deadline: ClassVar[bool] = True
+    repr_is_safe: ClassVar[bool] = True
+
     def invoke(self, request: ManagedAgentRequest) -> ManagedAgentResponse:
-        """Send the request and wait for the answer."""
+        """Send the request and wait for the answer, until the request's deadline."""
+        return self._job(ManagedAgentRequest.of(request)).result()
 
     async def ainvoke(self, request: ManagedAgentRequest) -> ManagedAgentResponse:
         """Consult without blocking the event loop. Cancelling aborts the call and releases its session."""
-        return await start_call(self, request).aresult()
+        return await job_for(self, request).aresult()
 
     @abstractmethod
-    def check_options(self, options: Mapping[str, Any]) -> None:
-        """Raise ``ValueError`` if a request could not carry these ``vendor_options``."""
+    def _job(self, request: ManagedAgentRequest) -> Job[ManagedAgentResponse]: ...
 
-    @abstractmethod
-    def rendered(self, render: Render) -> Self:
-        """Return a client whose templated connection and agent ids have been passed through ``render``."""
+
+def job_for(client: Any, request: ManagedAgentRequest) -> Job[ManagedAgentResponse]:
+    """Return the job that consults any client, holding it to the request's deadline if it keeps none."""
+    request = ManagedAgentRequest.of(request)
+    # These two are asked of the class, as a wrapper's own invoke must neither be skipped nor trusted.
+    if getattr(type(client), "invoke", None) is JobClient.invoke:
+        job: Job[ManagedAgentResponse] = client._job(request)
+        return job
+    timeout = None
+    if not getattr(type(client), "keeps_deadline", False):
+        seconds = request.timeout or getattr(client, "platform_timeout", None)
+        timeout = seconds * _agent_count(client) if isinstance(seconds, int | float) else None
+    return ThreadJob(
+        lambda: ManagedAgentResponse.of(client.invoke(request)), subject=ref_of(client), timeout=timeout
+    )
+
+
+def _agent_count(client: object) -> int:
+    """Count a group's agents, each of which gets the whole timeout."""
+    members = getattr(client, "members", None)
+    return sum(map(_agent_count, members)) if isinstance(members, tuple) else 1
+
+
+def is_client(value: object) -> bool:
+    return callable(getattr(value, "invoke", None))
 
 
 def check_client(client: object) -> None:
     """Raise ``TypeError`` unless ``client`` can be consulted."""
-    if not callable(getattr(client, "invoke", None)):
+    if not is_client(client):
         raise TypeError(
             f"{type(client).__name__} is not a ManagedAgentClient, as it has no invoke method. "
             "Pass hook.agent(...), not the hook."
         )
 
 
-def check_options(client: ManagedAgentClient, options: Mapping[str, Any]) -> None:
+def check_options(client: object, options: Mapping[str, Any]) -> None:
     """Raise ``ValueError`` if ``client`` is known to refuse these ``vendor_options``."""
-    if isinstance(client, BaseClient):
-        client.check_options(options)
-
-
-def rendered(client: ManagedAgentClient, render: Render) -> ManagedAgentClient:
-    """Return ``client`` with its templates rendered, leaving the original as it is."""
-    return client.rendered(render) if isinstance(client, BaseClient) else client
+    if callable(check := getattr(client, "check_options", None)):
+        check(options)
 
 
 def identify(resolve: Callable[[], Any]) -> ManagedAgentRef:
@@ -87,26 +110,12 @@ def identify(resolve: Callable[[], Any]) -> ManagedAgentRef:
         return ManagedAgentRef(platform="unknown", name="an unidentified agent")
 
 
-def ref_of(client: ManagedAgentClient) -> ManagedAgentRef:
+def ref_of(client: Any) -> ManagedAgentRef:
     """Return the client's ref, or an ``unknown`` one."""
     return identify(lambda: client.ref)
 
 
-def describe(client: ManagedAgentClient) -> str:
+def describe(client: object) -> str:
     """Return a ``repr`` that holds no secret and is the same in every process."""
-    return repr(client) if isinstance(client, BaseClient) else f"{type(client).__name__}({ref_of(client)})"
-
-
-def start_call(client: Any, request: ManagedAgentRequest) -> Call[ManagedAgentResponse]:
-    """Start consulting any client, holding it to the request's deadline if it keeps none itself."""
-
-    def consult() -> ManagedAgentResponse:
-        return ManagedAgentResponse.of(client.invoke(request))
-
-    if isinstance(client, BaseClient):
-        return Call(consult, subject=type(client).__name__)
-    # Another library's group gives each of its members the whole timeout.
-    members = getattr(client, "members", None)
-    turns = len(members) if isinstance(members, tuple) else 1
-    timeout = None if request.timeout is None else request.timeout * turns
-    return Call(consult, subject=ref_of(client), timeout=timeout)
+    is_safe = getattr(type(client), "repr_is_safe", False)
+    return repr(client) if is_safe else f"{type(client).__name__}({ref_of(client)})"

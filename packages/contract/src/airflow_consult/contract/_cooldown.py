@@ -12,7 +12,7 @@ class Cooldowns:
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A kill's signal handler can end an attempt while it is held.
         self._back_until: dict[int, float] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

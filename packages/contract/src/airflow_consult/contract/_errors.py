@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from airflow_consult.contract._apache import also_apaches, apache_error
+from airflow_consult.contract._compat.apache import also_apaches, apache_error
 
 Bucket = Literal["rejected", "terminal", "transient"]
 
@@ -37,6 +37,16 @@ class ManagedAgentTransientError(ManagedAgentError):
 
 class ManagedAgentTimeout(ManagedAgentTransientError, TimeoutError):
     """The call reached its deadline and was aborted."""
+
+
+def timed_out(subject: object, seconds: float | None) -> ManagedAgentTimeout:
+    return ManagedAgentTimeout(
+        f"{subject} did not answer within {seconds:g} s. Try again, or allow it more time."
+    )
+
+
+def empty_answer(agent: object) -> ManagedAgentInvocationError:
+    return ManagedAgentInvocationError(f"{agent} gave an empty answer. Look in the agent's own logs.")
 
 
 def bucket_of(error: BaseException) -> Bucket:

@@ -5,32 +5,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
-from airflow_consult.contract._call import Call
-from airflow_consult.contract._chain import Chain
+from airflow_consult.contract._chain import Chain, Policy
 from airflow_consult.contract._checks import check_seconds, error_classes
 from airflow_consult.contract._client import (
-    BaseClient,
+    JobClient,
     ManagedAgentClient,
     Render,
     check_client,
     check_options,
     describe,
     ref_of,
-    rendered,
 )
 from airflow_consult.contract._cooldown import Cooldowns
-from airflow_consult.contract._values import (
-    ManagedAgentCapabilities,
-    ManagedAgentRef,
-    ManagedAgentRequest,
-    ManagedAgentResponse,
-)
+from airflow_consult.contract._values import ManagedAgentCapabilities, ManagedAgentRef, ManagedAgentRequest
+from airflow_consult.contract._wrappers import rendered
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
-class FailoverManagedAgentClient(BaseClient):
+class FailoverManagedAgentClient(JobClient):
     """Consult interchangeable agents in order until one answers.
 
     A rejection never fails over, and a group keeps no conversations. When every member fails, the last
@@ -53,7 +47,7 @@ class FailoverManagedAgentClient(BaseClient):
     total_timeout: float | None = None
     hedge_after: float | None = None
     at_most_once: bool = False
-    _cooldowns: Cooldowns = field(init=False, compare=False)
+    _policy: Policy = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "members", tuple(self.members))
@@ -73,7 +67,10 @@ class FailoverManagedAgentClient(BaseClient):
         check_seconds("hedge_after", self.hedge_after)
         if self.at_most_once and self.hedge_after is not None:
             raise ValueError("hedge_after runs two members at once, which at_most_once forbids. Choose one.")
-        object.__setattr__(self, "_cooldowns", Cooldowns(self.cooldown))
+        policy = Policy(
+            self.members, self.failover_on, self.hedge_after, self.at_most_once, Cooldowns(self.cooldown)
+        )
+        object.__setattr__(self, "_policy", policy)
 
     def __repr__(self) -> str:
         members = ", ".join(map(describe, self.members))
@@ -99,20 +96,13 @@ class FailoverManagedAgentClient(BaseClient):
             trace=all(member.trace for member in members),
         )
 
-    def invoke(self, request: ManagedAgentRequest) -> ManagedAgentResponse:
-        """Return the first answer that a member gives."""
-        request = ManagedAgentRequest.of(request)
+    def _job(self, request: ManagedAgentRequest) -> Chain:
         if request.session_id is not None:
             raise ValueError(
                 "A failover group cannot continue a conversation, as a standby would start a new one. "
                 "Send a request with a session_id to one member."
             )
-        chain = Chain(self, self._cooldowns, request)
-        try:
-            return Call(chain.run, subject="The failover group", timeout=self.total_timeout).result()
-        except Exception as error:
-            chain.annotate(error)
-            raise
+        return Chain(self._policy, request, self.total_timeout)
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         """Raise ``ValueError`` unless every member takes these ``vendor_options``."""

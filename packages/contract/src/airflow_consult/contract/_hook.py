@@ -1,19 +1,18 @@
 """The mixin that makes a hook a way to reach agents, and the client that it gives for each."""
 
-import contextlib
 import copy
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
-from airflow_consult.contract import _metrics
-from airflow_consult.contract._call import Call
+from airflow_consult.contract import _telemetry
 from airflow_consult.contract._checks import check_text, is_template
-from airflow_consult.contract._client import DEFAULT_TIMEOUT, BaseClient, Render, ref_of
-from airflow_consult.contract._errors import ManagedAgentInvocationError, bucket_of, mark
-from airflow_consult.contract._hook_copy import connection_id, unused_copy
+from airflow_consult.contract._client import DEFAULT_TIMEOUT, JobClient, Render, ref_of
+from airflow_consult.contract._compat.hooks import connection_id, unused_copy
+from airflow_consult.contract._errors import ManagedAgentInvocationError, empty_answer, mark
+from airflow_consult.contract._runtime.threads import ThreadJob
 from airflow_consult.contract._values import (
     FrozenMapping,
     ManagedAgentCapabilities,
@@ -22,8 +21,6 @@ from airflow_consult.contract._values import (
     ManagedAgentResponse,
     ManagedAgentRun,
 )
-
-T = TypeVar("T")
 
 
 class BaseManagedAgentHook(ABC):
@@ -95,7 +92,7 @@ class BackgroundRunsMixin(ABC):
 
 
 @dataclass(frozen=True, repr=False)
-class BoundManagedAgent(BaseClient):
+class BoundManagedAgent(JobClient):
     """One agent, with the hook that reaches it. Get one from ``hook.agent(...)``."""
 
     hook: BaseManagedAgentHook
@@ -127,15 +124,18 @@ class BoundManagedAgent(BaseClient):
         """What it can do."""
         return self.hook.get_agent_capabilities(self.agent)
 
-    def invoke(self, request: ManagedAgentRequest) -> ManagedAgentResponse:
-        """Send the request once and wait for the answer, until the request's deadline."""
-        ref = ref_of(self)
-        with self._measured(ref):
-            prepared = self._prepared(request)
-            response = self._within_deadline(
-                ref, prepared, lambda: self.hook.invoke_agent(self.agent, prepared)
-            )
-            return self._answer(ref, response)
+    @property
+    def platform_timeout(self) -> float | None:
+        """The deadline in seconds for a request that has no ``timeout``."""
+        return getattr(self.hook, "default_timeout", None) if self.hook.keeps_deadline else DEFAULT_TIMEOUT
+
+    def _job(self, request: ManagedAgentRequest) -> ThreadJob[ManagedAgentResponse]:
+        ref, start = ref_of(self), time.monotonic()
+        return ThreadJob(
+            lambda: self._answer(ref, self.hook.invoke_agent(self.agent, self._prepared(request))),
+            subject=ref,
+            timeout=request.timeout or self.platform_timeout,
+        ).on_outcome(lambda error: _telemetry.consultation_ended(ref, error, time.monotonic() - start))
 
     def submit(self, request: ManagedAgentRequest) -> ManagedAgentRun | ManagedAgentResponse:
         """Start a background run, or return the answer if the agent gave it at once.
@@ -195,13 +195,6 @@ class BoundManagedAgent(BaseClient):
             return request
         return replace(request, vendor_options={**self.options, **request.vendor_options})
 
-    def _within_deadline(
-        self, ref: ManagedAgentRef, request: ManagedAgentRequest, work: Callable[[], T]
-    ) -> T:
-        if self.hook.keeps_deadline:
-            return work()
-        return Call(work, subject=ref, timeout=request.timeout or DEFAULT_TIMEOUT).result()
-
     def _background(self) -> BackgroundRunsMixin:
         if not (isinstance(self.hook, BackgroundRunsMixin) and self.capabilities.background):
             raise ValueError(f"{self.agent} cannot run in the background. Use invoke.")
@@ -211,20 +204,6 @@ class BoundManagedAgent(BaseClient):
     def _answer(ref: ManagedAgentRef, response: ManagedAgentResponse) -> ManagedAgentResponse:
         response = ManagedAgentResponse.of(response)
         if not response.text or response.text.isspace():
-            raise ManagedAgentInvocationError(f"{ref} gave an empty answer. Look in the agent's own logs.")
-        _metrics.record_usage(ref.platform, response.usage)
+            raise empty_answer(ref)
+        _telemetry.tokens_spent(ref, response.usage)
         return replace(response, answered_by=ref)
-
-    @staticmethod
-    @contextlib.contextmanager
-    def _measured(ref: ManagedAgentRef) -> Iterator[None]:
-        start, outcome = time.monotonic(), "aborted"
-        try:
-            yield
-            outcome = "answered"
-        except Exception as error:
-            outcome = bucket_of(error)
-            _metrics.count("failed", platform=ref.platform, bucket=outcome)
-            raise
-        finally:
-            _metrics.record_duration(ref.platform, outcome, time.monotonic() - start)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from airflow_consult.contract._checks import check_count, check_seconds, check_text
+from airflow_consult.contract._checks import check_count, check_flag, check_seconds, check_text
 from airflow_consult.contract._errors import Bucket
 
 
@@ -67,8 +67,7 @@ class ManagedAgentCapabilities:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not isinstance(value, bool):
-                raise TypeError(f"The capability {name} must be True or False; got {value!r}.")
+            check_flag(f"The capability {name}", value)
 
 
 @dataclass(frozen=True)

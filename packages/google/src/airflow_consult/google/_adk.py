@@ -25,10 +25,7 @@ def consult(engine: Engine, call: Consultation[Any]) -> ManagedAgentResponse:
     sessions, name = Sessions(engine, call), call.request.session_id
     session_id = sessions.open() if name is None else sessions.resume(name)
     answer = engine.ask(call, {**arguments, "session_id": session_id})
-    if name is None and call.options.keep_session:
-        sessions.keep()
-        name = session_id
-    return call.respond(answer, session_id=name)
+    return call.respond(answer, session_id=None if call.is_one_off else name or session_id)
 
 
 def _turns(call: Consultation[Any]) -> list[tuple[str, str]]:

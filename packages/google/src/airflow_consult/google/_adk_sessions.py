@@ -29,8 +29,8 @@ class Sessions:
         self._to_delete: str | None = None
 
     def open(self) -> str:
-        """Create a session that is deleted when the call ends."""
-        self._call.release_later("the session", self._delete)
+        """Create a session, which is deleted when the call ends unless the caller learns its id."""
+        self._call.release_session("the session", self._delete)
         if not self._engine.chooses_session_ids:
             # With an id of our own, the session can be deleted even if the reply is lost.
             self._to_delete = new_session_id()
@@ -45,10 +45,6 @@ class Sessions:
         self._to_delete = self._create()
         self._engine.chooses_session_ids = True
         return self._to_delete
-
-    def keep(self) -> None:
-        """Leave the opened session, now that the caller will learn its id."""
-        self._to_delete = None
 
     def resume(self, name: str) -> str:
         """Return the id of the conversation called ``name``, creating it only if there is none."""

@@ -5,7 +5,8 @@ from typing import Any
 import grpc
 
 from airflow_consult.google._address import Endpoint
-from airflow_consult.google._credentials import authorization, refresh
+from airflow_consult.google._credentials import authorization
+from google.auth.transport.requests import Request
 from google.cloud.aiplatform_v1 import ReasoningEngineExecutionServiceClient
 from google.cloud.aiplatform_v1.services.reasoning_engine_execution_service.transports.grpc import (
     ReasoningEngineExecutionServiceGrpcTransport,
@@ -55,7 +56,7 @@ class _Authorizing(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInter
 
     def intercept_unary_unary(self, proceed: Any, details: Any, request: Any) -> Any:
         if not self._credentials.valid:
-            refresh(self._credentials)
+            self._credentials.refresh(Request())
         metadata = [*(details.metadata or ()), *authorization(self._credentials)]
         return proceed(details._replace(metadata=metadata), request)
 

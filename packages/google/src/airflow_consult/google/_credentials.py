@@ -5,11 +5,6 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from google.auth.exceptions import RefreshError
-from google.auth.transport.requests import Request
-
-Metadata = list[tuple[str, str]]
-
 _IDENTITY_FIELDS = ("key_path", "keyfile_dict", "key_secret_name", "credential_config_file", "is_anonymous")
 
 
@@ -25,7 +20,7 @@ def load_credentials(
             return connection or SimpleNamespace(extra_dejson={})
 
     if connection is not None:
-        # Apache's hook reads a broken extra, or another service's connection, as leave to act as the worker.
+        # Given a broken extra, or another service's connection, Apache's hook uses the worker's credentials.
         extra = json.loads(connection.extra or "{}")
         names_identity = any(value and name.endswith(_IDENTITY_FIELDS) for name, value in extra.items())
         if not names_identity and connection.conn_type != GoogleBaseHook.conn_type:
@@ -35,22 +30,7 @@ def load_credentials(
     return credentials.with_quota_project(quota_project_id) if quota_project_id else credentials
 
 
-def refresh(credentials: Any) -> None:
-    """Fetch a token on this thread, asking once and following no redirect."""
-    send = Request()
-
-    def send_once(*args: Any, **kwargs: Any) -> Any:
-        response = send(*args, allow_redirects=False, **kwargs)
-        # google-auth would sleep and ask again, or for some credentials call the outage permanent.
-        if response.status in (408, 429) or response.status >= 500:
-            message = f"The token endpoint answered {response.status}."
-            raise RefreshError(message, retryable=True)  # type: ignore[no-untyped-call]
-        return response
-
-    credentials.refresh(send_once)
-
-
-def authorization(credentials: Any) -> Metadata:
+def authorization(credentials: Any) -> list[tuple[str, str]]:
     """Return the metadata for credentials that are valid."""
     headers: dict[str, str] = {}
     credentials.apply(headers)  # Unlike before_request, it starts no look-up on another Google host.

@@ -23,7 +23,7 @@ _CONTAINER_IS_DOWN = re.compile(
 _MODEL_IS_BUSY = re.compile(r"\b(429 (Resource|Quota)|503 (Unavailable|Service Unavailable))", re.I)
 _NEVER_CONNECTED = re.compile(r"failed to connect to all addresses|DNS resolution failed|errors resolving")
 _TOO_LARGE = "message larger than max"
-_AT_THE_DOOR = (api.Unauthenticated, api.PermissionDenied, api.NotFound, api.ResourceExhausted)
+_REFUSED_BEFORE_RUNNING = (api.Unauthenticated, api.PermissionDenied, api.NotFound, api.ResourceExhausted)
 _REMEDIES = {
     api.Unauthenticated: "Check the connection's credentials.",
     api.PermissionDenied: "Grant the connection's identity aiplatform.reasoningEngines.query on the engine.",
@@ -55,7 +55,7 @@ def was_refused(error: Exception) -> bool:
     """Tell whether a request certainly had no effect."""
     if isinstance(error, api.ServiceUnavailable):
         return bool(_NEVER_CONNECTED.match(error.message))
-    return isinstance(error, _AT_THE_DOOR) and _TOO_LARGE not in error.message
+    return isinstance(error, _REFUSED_BEFORE_RUNNING) and _TOO_LARGE not in error.message
 
 
 def sort_error(error: Exception, call: Exchange[Any]) -> ManagedAgentError | None:
@@ -66,7 +66,7 @@ def sort_error(error: Exception, call: Exchange[Any]) -> ManagedAgentError | Non
             "The reply is malformed, or nested too deeply to read.",
             remedy="Have the agent return flatter data.",
         )
-    if isinstance(error, auth.GoogleAuthError) and not is_passing(error):
+    if isinstance(error, auth.GoogleAuthError) and not is_outage(error):
         return ManagedAgentInvocationError(
             f"Google refused the credentials: {error.args[0] if error.args else type(error).__name__}",
             remedy="Check the connection's key and impersonation_chain.",
@@ -74,7 +74,7 @@ def sort_error(error: Exception, call: Exchange[Any]) -> ManagedAgentError | Non
     return None
 
 
-def is_passing(error: Exception) -> bool:
+def is_outage(error: Exception) -> bool:
     """Tell whether a failure to sign in is an outage, and no fault of the credentials."""
     unreachable = (auth.TransportError, api.ServerError, api.TooManyRequests)
     return (

@@ -1,8 +1,6 @@
 """The Agent Engine hook, as Dag files see it. Importing it imports no SDK."""
 
-import gc
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from airflow_consult.contract import (
     ManagedAgentCapabilities,
@@ -17,7 +15,7 @@ from airflow_consult.google._sdk import AgentEngineSdkHook
 
 if TYPE_CHECKING:
     from airflow_consult.google._engine import Engine
-    from airflow_consult.google._service import Service, Token
+    from airflow_consult.google._service import Service
 
 _CAPABILITIES = ManagedAgentCapabilities(sessions=True, structured_output=True, usage=True, trace=True)
 
@@ -61,7 +59,6 @@ class AgentEngineHook(VendorHook[AgentEngineOptions], AgentEngineSdkHook):
 
     def consult(self, call: Consultation[AgentEngineOptions]) -> ManagedAgentResponse:
         """Call the engine in the way that its framework needs."""
-        self.cached("imports", _import_sdk)
         from airflow_consult.google import _adk, _methods, _query
 
         key = (call.agent, call.options.class_method, call.options.class_method and call.options.input_key)
@@ -83,34 +80,18 @@ class AgentEngineHook(VendorHook[AgentEngineOptions], AgentEngineSdkHook):
         return Engine(service, find_method(service, call), self.user_id)
 
     def _new_service(self, location: str) -> "Service":
+        from airflow_consult.google._errors import is_outage
         from airflow_consult.google._service import Service
 
         connection = self._connection()
-        return Service(self._endpoint(connection, location), self._new_token(connection))
-
-    def _new_token(self, connection: Any) -> "Token":
-        from airflow_consult.google._errors import is_passing
-        from airflow_consult.google._service import Token
-
+        endpoint = self._endpoint(connection, location)
         try:
-            return Token(self._credentials(connection))
+            return Service(endpoint, self._credentials(connection))
         except Exception as error:
             # A bad key raises anything from KeyError to OSError.
-            if is_passing(error):
+            if is_outage(error):
                 raise
             raise ManagedAgentInvocationError(
                 f"The connection {self.gcp_conn_id!r} gives no credentials: {type(error).__name__}: {error}.",
                 remedy="Give it a valid key, or give the worker application default credentials.",
             ) from error
-
-
-def _import_sdk() -> None:
-    # The imports make no garbage, yet the collector would spend a third of their time looking for it.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        import_module("airflow.providers.google.common.hooks.base_google")
-        import_module("airflow_consult.google._engine")
-    finally:
-        if was_collecting:
-            gc.enable()

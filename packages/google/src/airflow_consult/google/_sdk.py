@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_consult.google._address import Endpoint
-
-try:
-    from airflow.sdk import BaseHook
-except ImportError:  # Before Airflow 3.1.
-    from airflow.hooks.base import BaseHook  # type: ignore[attr-defined, no-redef]
+from airflow_consult.google._compat import BaseHook
 
 if TYPE_CHECKING:
     from google.cloud.aiplatform_v1 import ReasoningEngineExecutionServiceClient

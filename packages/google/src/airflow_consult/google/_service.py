@@ -12,12 +12,14 @@ from urllib.parse import quote
 
 import grpc
 
-from airflow_consult.contract.adapter import Exchange, Scope
+from airflow_consult.contract.adapter import Exchange, Scope, Shared, is_transient_status
 from airflow_consult.google._address import Endpoint
 from airflow_consult.google._channels import open_channel
-from airflow_consult.google._credentials import Metadata, authorization, refresh
+from airflow_consult.google._credentials import authorization
 from airflow_consult.google._errors import sdk_error
 from google.api.httpbody_pb2 import HttpBody  # type: ignore[import-untyped]
+from google.auth.exceptions import RefreshError
+from google.auth.transport.requests import Request
 from google.cloud.aiplatform_v1 import types
 from google.protobuf.struct_pb2 import Value
 
@@ -28,26 +30,12 @@ _LARGEST_RECORD = 100_000_000
 _GRACE_SECONDS = 1.0
 
 
-class Token:
-    """Credentials shared by every call of one hook."""
-
-    def __init__(self, credentials: Any) -> None:
-        self._credentials = credentials
-        self._lock = threading.Lock()
-
-    def metadata(self, scope: Scope) -> Metadata:
-        if not self._credentials.valid:
-            with scope.holding(self._lock):
-                if not self._credentials.valid:
-                    refresh(self._credentials)
-        return authorization(self._credentials)
-
-
 class Service:
     """One endpoint, reached as one identity. The engine is that of the ``call`` given to each method."""
 
-    def __init__(self, endpoint: Endpoint, token: Token) -> None:
-        self._endpoint, self._token = endpoint, token
+    def __init__(self, endpoint: Endpoint, credentials: Any) -> None:
+        self._endpoint, self._credentials = endpoint, credentials
+        self._valid = Shared[Any](lambda credentials: credentials.valid)
         self._channels: dict[int, Any] = {}
 
     def spec(self, call: Exchange[Any]) -> Any:
@@ -97,7 +85,8 @@ class Service:
         self, call: Exchange[Any], path: str, request: Any, max_bytes: int = _LARGEST_RECORD
     ) -> Callable[[], Any]:
         """Do all that can fail before a request is sent, and return the function that sends it."""
-        metadata = [*self._token.metadata(call.scope), ("x-goog-request-params", f"name={quote(call.agent)}")]
+        credentials = self._valid.get(lambda: _refreshed(self._credentials))
+        metadata = [*authorization(credentials), ("x-goog-request-params", f"name={quote(call.agent)}")]
         # Only a channel can refuse a message before it is in memory, so each limit has its own.
         if max_bytes not in self._channels:
             self._channels.setdefault(max_bytes, open_channel(self._endpoint, max_bytes))
@@ -107,6 +96,23 @@ class Service:
         # gRPC's own deadline comes later than ours, so that it is never what the caller sees.
         timeout = None if seconds is None else seconds + _GRACE_SECONDS
         return lambda: procedure(message, timeout=timeout, metadata=metadata)
+
+
+def _refreshed(credentials: Any) -> Any:
+    """Fetch a token on this thread, asking once and following no redirect."""
+
+    def send_once(*args: Any, **kwargs: Any) -> Any:
+        response = send(*args, allow_redirects=False, **kwargs)
+        # google-auth would sleep and ask again, or for some credentials call the outage permanent.
+        if is_transient_status(response.status):
+            message = f"The token endpoint answered {response.status}."
+            raise RefreshError(message, retryable=True)  # type: ignore[no-untyped-call]
+        return response
+
+    if not credentials.valid:
+        send = Request()
+        credentials.refresh(send_once)
+    return credentials
 
 
 def _request(kind: Any, call: Exchange[Any], method: str, arguments: Mapping[str, Any]) -> Any:

@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from airflow_consult.operators._deferral.trigger import ManagedAgentTrigger
     from airflow_consult.operators._operator import ManagedAgentOperator
-    from airflow_consult.operators._trigger import ManagedAgentTrigger
 
 __all__ = ["ManagedAgentOperator", "ManagedAgentTrigger"]
 
-_MODULES = {"ManagedAgentOperator": "_operator", "ManagedAgentTrigger": "_trigger"}
+_MODULES = {"ManagedAgentOperator": "_operator", "ManagedAgentTrigger": "_deferral.trigger"}
 
 
 def __getattr__(name: str) -> Any:

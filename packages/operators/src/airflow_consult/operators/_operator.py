@@ -1,31 +1,22 @@
 """One consultation as a task of its own."""
 
+import contextlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from airflow_consult.contract import (
-    BoundManagedAgent,
-    ManagedAgentClient,
-    ManagedAgentRequest,
-    ManagedAgentResponse,
-)
-from airflow_consult.contract.consumer import (
-    DEFAULT_TIMEOUT,
-    check_client,
-    check_seconds,
-    check_text,
-    ref_of,
-    rendered,
-    start_call,
-)
+from airflow_consult.contract import ManagedAgentClient, ManagedAgentRequest, ManagedAgentResponse
+from airflow_consult.contract._checks import check_seconds, check_text
+from airflow_consult.contract._client import DEFAULT_TIMEOUT, check_client, job_for, ref_of
+from airflow_consult.contract._compat.masker import known_secrets
+from airflow_consult.contract._runtime.scope import Aborted, Scope, inside
+from airflow_consult.contract._wrappers import agent_behind, rendered
 from airflow_consult.operators import _results
-from airflow_consult.operators._airflow import BaseOperator, conf
-from airflow_consult.operators._background import BackgroundConsultation, abandon
-from airflow_consult.operators._steps import Steps
-from airflow_consult.operators._task_state import TaskState
-from airflow_consult.operators._ticket import Ticket, check_format, obstacle_to_deferring
+from airflow_consult.operators._compat import BaseOperator, announce_try, conf
+from airflow_consult.operators._deferral.task_state import TaskState
+from airflow_consult.operators._deferral.ticket import Ticket, check_format, obstacle_to_deferring
+from airflow_consult.operators._deferral.worker import DeferredConsultation, abandon
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
@@ -81,7 +72,7 @@ class ManagedAgentOperator(BaseOperator):
         self.deferrable = deferrable
         self.poll_interval = poll_interval
         self._continues_session = session_id is not None
-        self._steps: Steps | None = None
+        self._scope: Scope | None = None
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
@@ -91,26 +82,28 @@ class ManagedAgentOperator(BaseOperator):
 
     def execute(self, context: "Context") -> Any:
         """Consult the agent, or submit to it and defer."""
-        steps = self._steps = Steps()
-        # As a template field, a third party's client would be stored with whatever its repr shows.
-        agent = rendered(self.agent, lambda template: self.render_template(template, context))
-        request = ManagedAgentRequest(prompt=self._prompt(), session_id=self._session(), timeout=self.timeout)
-        self.log.info("Consulting %s", ref_of(agent))
-        if not self._defers(agent):
-            return self._returned(steps.wait_for(lambda: start_call(agent, request)), agent, context)
-        agent = cast(BoundManagedAgent, agent)
-        started = BackgroundConsultation(agent, TaskState(context), steps).start(request, self._limit(agent))
+        with self._killable():
+            known_secrets()  # If nothing could be masked, fail before paying for an answer.
+            # As a template field, a third party's client would be stored with whatever its repr shows.
+            agent = rendered(self.agent, lambda template: self.render_template(template, context))
+            request = ManagedAgentRequest(
+                prompt=self._prompt(), session_id=self._session(), timeout=self.timeout
+            )
+            self.log.info("Consulting %s", ref_of(agent))
+            if not self._defers(agent):
+                return self._returned(job_for(agent, request).result(), agent, context)
+            started = DeferredConsultation(agent, TaskState(context)).start(request, self._limit(agent))
         if isinstance(started, Ticket):
             self._defer(started, context)
         return self._returned(started, agent, context)
 
     def execute_complete(self, context: "Context", event: Mapping[str, Any]) -> Any:
         """Collect the answer once the trigger has fired."""
-        steps = self._steps = Steps()
-        check_format(event)
-        ticket = Ticket.load(event["ticket"])
-        agent = ticket.build_agent(self.agent)
-        response = BackgroundConsultation(agent, TaskState(context), steps).collect(ticket, event)
+        with self._killable():
+            check_format(event)
+            ticket = Ticket.load(event["ticket"])
+            agent = ticket.build_client(self.agent)
+            response = DeferredConsultation(agent, TaskState(context)).collect(ticket, event)
         return self._returned(response, agent, context)
 
     def resume_execution(
@@ -124,8 +117,20 @@ class ManagedAgentOperator(BaseOperator):
 
     def on_kill(self) -> None:
         """Abort the call, which releases or cancels the remote work."""
-        if self._steps:
-            self._steps.kill()
+        if scope := self._scope:
+            scope.abort()
+
+    @contextlib.contextmanager
+    def _killable(self) -> Iterator[None]:
+        # Airflow 3 lets a task carry on after on_kill; in an aborted scope, no further call starts.
+        self._scope = Scope()
+        try:
+            with inside(self._scope):
+                yield
+        except Aborted:
+            raise Aborted("The task was killed, so its consultation was aborted.") from None
+        finally:
+            self._scope = None
 
     def _prompt(self) -> Any:
         # Another task's result, or a template rendered as a native object, need not be text.
@@ -150,14 +155,18 @@ class ManagedAgentOperator(BaseOperator):
             return self.deferrable
         if not conf.getboolean("operators", "default_deferrable", fallback=False):
             return False
-        if obstacle := obstacle_to_deferring(agent):
+        obstacle = obstacle_to_deferring(agent)
+        if not (obstacle or hasattr(type(agent), "submit")):
+            obstacle = (
+                f"deferring would skip the invoke of {type(agent).__name__}, which has no submit of its own"
+            )
+        if obstacle:
             self.log.info("Waiting on the worker, because %s.", obstacle)
         return obstacle is None
 
     def _defer(self, ticket: Ticket, context: "Context") -> NoReturn:
         # Not while a Dag is parsed.
-        from airflow_consult.operators._trigger import ManagedAgentTrigger
-        from airflow_consult.operators._triggerer import announce_try
+        from airflow_consult.operators._deferral.trigger import ManagedAgentTrigger
 
         announce_try(context["ti"])
         self.defer(
@@ -166,9 +175,10 @@ class ManagedAgentOperator(BaseOperator):
             timeout=timedelta(seconds=ticket.seconds_left) + _TRIGGERER_GRACE,
         )
 
-    def _limit(self, agent: BoundManagedAgent) -> float:
+    def _limit(self, client: ManagedAgentClient) -> float:
         """Return the seconds that a deferred try gets. Airflow 3 does not time a deferred task."""
-        seconds = self.timeout or getattr(agent.hook, "default_timeout", DEFAULT_TIMEOUT)
+        agent = agent_behind(client)
+        seconds = self.timeout or getattr(agent and agent.hook, "default_timeout", DEFAULT_TIMEOUT)
         return min(seconds, self.execution_timeout.total_seconds()) if self.execution_timeout else seconds
 
     def _returned(self, response: ManagedAgentResponse, agent: ManagedAgentClient, context: "Context") -> Any:

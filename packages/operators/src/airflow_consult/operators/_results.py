@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentRef, ManagedAgentResponse
-from airflow_consult.contract.consumer import masked
+from airflow_consult.contract._compat.masker import masked
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError

@@ -37,31 +37,18 @@ class Account:
         # A second look-up could give another account's credentials, if the connection was just edited.
         self._signer.get_connection = lambda conn_id: connection
         self._uses_entra = "azure_conn_id" in extra
-        self._headers: dict[str, str] = {}
-        self._fresh_until = 0.0
 
-    @property
-    def is_fresh(self) -> bool:
-        """Whether :meth:`headers` has its answer ready."""
-        return time.monotonic() < self._fresh_until
-
-    def headers(self) -> dict[str, str]:
-        """Return the headers that say who is asking. It may block on a token request."""
-        if not self.is_fresh:
-            signed = self._signer.get_headers()
-            token = signed["Authorization"].removeprefix("Bearer").strip()
-            # The HTTP library would quote the token in its own complaint.
-            if not _TOKEN.fullmatch(token):
-                raise ValueError("The token is blank, or has a space or an odd character inside it.")
-            self._headers = {
-                "Authorization": f"Bearer {token}",
-                _TOKEN_TYPE: signed[_TOKEN_TYPE],
-                **self._context,
-            }
-            # Only Apache's hook knows when any other OAuth token expires.
-            if self._uses_entra or signed[_TOKEN_TYPE] != "OAUTH":
-                self._fresh_until = time.monotonic() + _REUSE_SECONDS
-        return self._headers
+    def sign(self) -> tuple[dict[str, str], float]:
+        """Return the headers that say who is asking, and until when on the monotonic clock they will do."""
+        signed = self._signer.get_headers()
+        token = signed["Authorization"].removeprefix("Bearer").strip()
+        # The HTTP library would quote the token in its own error.
+        if not _TOKEN.fullmatch(token):
+            raise ValueError("The token is blank, or has a space or an odd character inside it.")
+        headers = {"Authorization": f"Bearer {token}", _TOKEN_TYPE: signed[_TOKEN_TYPE], **self._context}
+        # Only Apache's hook knows when any other OAuth token expires.
+        is_reusable = self._uses_entra or signed[_TOKEN_TYPE] != "OAUTH"
+        return headers, time.monotonic() + _REUSE_SECONDS if is_reusable else 0
 
 
 def _prefixed_first(item: tuple[str, Any]) -> bool:

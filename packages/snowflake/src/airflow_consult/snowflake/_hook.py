@@ -14,7 +14,7 @@ from airflow_consult.snowflake._options import CortexCall, CortexOptions
 from airflow_consult.snowflake._sdk import CortexSdkHook
 
 if TYPE_CHECKING:
-    from airflow_consult.snowflake._runs import Runs
+    from airflow_consult.snowflake._runs import Run
 
 _CAPABILITIES = ManagedAgentCapabilities(
     sessions=True, structured_output=True, usage=True, trace=True, background=True
@@ -42,29 +42,28 @@ class CortexAgentHook(BackgroundVendorHook[CortexOptions], CortexSdkHook):
 
     def consult(self, call: Consultation[CortexOptions]) -> ManagedAgentResponse:
         """Run the agent in the foreground, which needs no thread and no polling."""
-        return self._runs().consult(call)
+        return self._run(call).consult(call)
 
     def submit(self, call: Consultation[CortexOptions]) -> ManagedAgentRun | ManagedAgentResponse:
         """Start a background run, in a new thread or in the caller's."""
-        return self._runs().submit(call)
+        return self._run(call).submit(call)
 
     def poll(self, call: CortexCall, run: ManagedAgentRun) -> ManagedAgentResponse | None:
         """Look in the run's thread for its reply."""
-        return self._runs().poll(call, run)
+        return self._run(call).poll(run)
 
     def cancel(self, call: CortexCall, run: ManagedAgentRun) -> None:
         """Stop the run."""
-        self._runs().cancel(call, run)
+        self._run(call).cancel(run)
 
     def release(self, call: CortexCall, run: ManagedAgentRun) -> None:
-        """Delete the thread, if it was opened for this run alone."""
-        self._runs().release(call, run)
+        """Delete the thread, unless the caller has its id."""
+        self._run(call).release(run)
 
-    def _runs(self) -> "Runs":
-        return self.cached("runs", self._new_runs)
+    def _run(self, call: CortexCall) -> "Run":
+        from airflow_consult.snowflake._api import Login, SnowflakeApi
+        from airflow_consult.snowflake._runs import Run
 
-    def _new_runs(self) -> "Runs":
-        from airflow_consult.snowflake._api import Api
-        from airflow_consult.snowflake._runs import Runs
-
-        return Runs(Api(self.snowflake_conn_id, self._account))
+        return Run(
+            SnowflakeApi(self.cached("login", lambda: Login(self.snowflake_conn_id, self._account)), call)
+        )

@@ -10,6 +10,7 @@ from airflow_consult.contract import (
     ManagedAgentRejected,
     ManagedAgentUsage,
 )
+from airflow_consult.contract.adapter import shortened
 from airflow_consult.contract.adapter.replies import (
     Answer,
     cut_short,
@@ -19,6 +20,7 @@ from airflow_consult.contract.adapter.replies import (
     read_text,
     reported,
     string,
+    total_usage,
     waiting,
 )
 from airflow_consult.snowflake._tables import render_table
@@ -126,20 +128,14 @@ def _notes(reply: Object, agent: ManagedAgentRef) -> list[str]:
         message = " ".join(string(warning.get("message")).split())
         log.warning("Snowflake warns about the answer of %s: %s (%s)", agent, message, warning.get("code"))
         if str(warning.get("code")).zfill(6) in _MISSING_TOOL_CODES or "TOOL_NOT_ACCESSIBLE" in message:
-            if len(message) > _LONGEST_WARNING:
-                message = message[:_LONGEST_WARNING].rpartition(" ")[0] + " ..."
+            said = shortened(message, _LONGEST_WARNING)
             notes.append(
-                f"[The agent answered without one of its tools, so its answer may be incomplete. {message}]"
+                f"[The agent answered without one of its tools, so its answer may be incomplete. {said}]"
             )
     return list(dict.fromkeys(notes))
 
 
 def _usage(reply: Object) -> ManagedAgentUsage | None:
     models = objects(dig(reply, "metadata", "usage", "tokens_consumed"))
-
-    def total(kind: str) -> int | None:
-        counts = [count for model in models if type(count := dig(model, kind, "total")) is int and count >= 0]
-        return sum(counts) if counts else None
-
-    totals = total("input_tokens"), total("output_tokens")
-    return None if totals == (None, None) else ManagedAgentUsage(*totals)
+    kinds = ("input_tokens", "output_tokens")
+    return total_usage({kind: dig(model, kind, "total") for kind in kinds} for model in models)

@@ -1,10 +1,8 @@
 """Starting a run, in the foreground or the background, and following it to its answer or its end."""
 
 import contextlib
-import functools
 import re
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, cast
 
 import httpx2
 
@@ -14,93 +12,65 @@ from airflow_consult.contract import (
     ManagedAgentResponse,
     ManagedAgentRun,
 )
-from airflow_consult.contract.adapter import Consultation
+from airflow_consult.contract.adapter import Consultation, Ownership
+from airflow_consult.contract.adapter.http import Api
 from airflow_consult.contract.adapter.replies import dig, string
-from airflow_consult.snowflake._api import EVENTS, JSON, Api
 from airflow_consult.snowflake._name import parse_name
-from airflow_consult.snowflake._options import CortexCall, CortexOptions
+from airflow_consult.snowflake._options import CortexOptions
 from airflow_consult.snowflake._reply import answer_in, is_running, run_failure
-from airflow_consult.snowflake._stream import receive
+from airflow_consult.snowflake._stream import EVENTS, receive
 from airflow_consult.snowflake._threads import Threads, whole_number
 
 _RUNS = "/api/v2/cortex/agent/runs"
 _RUN_ID = re.compile(r"[\w-]{1,128}", re.ASCII)
 
 
-@dataclass
-class _Turn:
-    """What is known so far about one run.
-
-    :param ownership: The thread is the caller's, ours to hand over with the answer, or ours to delete.
-    """
-
-    thread: int | None
-    ownership: Literal["named", "kept", "one_off"]
-    run_id: str | None = None
-    is_over: bool = False
-
-    @property
-    def session_id(self) -> str | None:
-        return None if self.ownership == "one_off" else str(self.thread)
-
-    def learn(self, metadata: Any) -> None:
-        """Take the run's id from metadata that gives it, or the user's message that it is made from."""
-        question = "message_id" if dig(metadata, "role") == "user" else "user_message_id"
-        if _RUN_ID.fullmatch(run_id := string(dig(metadata, "run_id"))):
-            self.run_id = run_id
-        elif self.thread is not None and (message := whole_number(dig(metadata, question))):
-            self.run_id = f"{self.thread}-{message}"
-
-
-class Runs:
-    """The runs of one account's agents."""
+class Run:
+    """One run, as far as one call knows it."""
 
     def __init__(self, api: Api) -> None:
-        self._api, self._threads = api, Threads(api)
+        self._api, self._call, self._threads = api, api.call, Threads(api)
+        self._thread: int | None = None
+        self._id: str | None = None
+        self._is_over = False
 
     def consult(self, call: Consultation[CortexOptions]) -> ManagedAgentResponse:
         """Run the agent and read its answer as it streams."""
-        turn, reply = self._start(call, background=False)
-        return _response(call, reply, turn.session_id)
+        return self._response(self._start(call, background=False), call.ownership)
 
     def submit(self, call: Consultation[CortexOptions]) -> ManagedAgentRun | ManagedAgentResponse:
         """Start a run that outlives its request."""
-        turn, reply = self._start(call, background=True)
-        if turn.is_over:
-            return _response(call, reply, turn.session_id)
-        if not _message_ids(turn.run_id):
+        reply = self._start(call, background=True)
+        if self._is_over:
+            return self._response(reply, call.ownership)
+        if not _message_ids(self._id):
             raise ManagedAgentInvocationError(
                 "The background run came with no id to follow it by.", remedy="Consult it without deferring."
             )
-        return ManagedAgentRun({"run_id": str(turn.run_id), "thread": turn.ownership})
+        return ManagedAgentRun({"run_id": str(self._id), "thread": call.ownership})
 
-    def poll(self, call: CortexCall, run: ManagedAgentRun) -> ManagedAgentResponse | None:
+    def poll(self, run: ManagedAgentRun) -> ManagedAgentResponse | None:
         """Return the answer, once the thread holds it."""
-        thread, question = _located(run)
-        message = self._threads.reply_to(call, thread, question)
+        self._thread, question, ownership = _located(run)
+        message = self._threads.reply_to(self._thread, question)
         if message is None or is_running(reply := message.as_reply()):
             return None
         if "metadata" not in reply and not run_failure(reply):
-            reply = self._replayed(call, f"{thread}-{question}") or reply
-        call.run_ended = True
-        call.trace_ref = string(message.stored.get("request_id")) or run.ids["run_id"]
-        return _response(call, reply, None if run.ids["thread"] == "one_off" else str(thread))
+            reply = self._replayed(f"{self._thread}-{question}") or reply
+        self._call.run_ended = True
+        self._call.trace_ref = string(message.stored.get("request_id")) or run.ids["run_id"]
+        return self._response(reply, ownership)
 
-    def cancel(self, call: CortexCall, run: ManagedAgentRun) -> None:
-        """Stop a run, and delete a thread whose id will now never be handed over."""
-        thread, question = _located(run)
-        try:
-            self._cancel(call, f"{thread}-{question}")
-        finally:
-            if run.ids["thread"] == "kept":
-                self._threads.delete(call, thread)
+    def cancel(self, run: ManagedAgentRun) -> None:
+        thread, question, _ = _located(run)
+        self._cancel(f"{thread}-{question}")
 
-    def release(self, call: CortexCall, run: ManagedAgentRun) -> None:
-        """Delete a thread that was opened for this run alone."""
-        if run.ids["thread"] == "one_off":
-            self._threads.delete(call, _located(run)[0])
+    def release(self, run: ManagedAgentRun) -> None:
+        thread, _, ownership = _located(run)
+        if self._call.must_release(ownership):
+            self._threads.delete(thread)
 
-    def _start(self, call: Consultation[CortexOptions], *, background: bool) -> tuple[_Turn, dict[str, Any]]:
+    def _start(self, call: Consultation[CortexOptions], *, background: bool) -> dict[str, Any]:
         """Send the request and return the reply, having arranged to stop the run if the call fails."""
         in_thread = background or not call.is_one_off
         body: dict[str, Any] = {"messages": _messages(call, in_thread), "stream": not background}
@@ -108,56 +78,67 @@ class Runs:
             body["background"] = True
         if call.options.tool_choice:
             body["tool_choice"] = call.options.tool_choice
-        turn = _Turn(None, "one_off")
         if in_thread:
-            turn, parent = self._turn_in_thread(call)
-            body |= {"thread_id": turn.thread, "parent_message_id": parent}
-        stop_run = functools.partial(self._abandon, call, turn)
-        path, accept = f"{parse_name(call.agent).path}:run", JSON if background else EVENTS
-        with self._api.open(call, "POST", path, body, accept=accept, stop_run=stop_run) as response:
-            reply = receive(response, call.options.max_response_bytes, turn.learn)
-        turn.is_over = not is_running(reply)
-        return turn, reply
+            self._thread, parent = self._thread_and_parent(call)
+            body |= {"thread_id": self._thread, "parent_message_id": parent}
+        call.release_later("the run", lambda: self._abandon(call), only_on_failure=True, if_sent=True)
+        path, headers = f"{parse_name(call.agent).path}:run", {} if background else {"Accept": EVENTS}
+        with self._api.open("POST", path, body, headers=headers, starts_run=True) as response:
+            reply = receive(response, call.options.max_response_bytes, self._learn_id)
+        self._is_over = not is_running(reply)
+        return reply
 
-    def _turn_in_thread(self, call: Consultation[CortexOptions]) -> tuple[_Turn, int]:
-        """Return a turn in the caller's thread or a new one, and the message that it follows."""
+    def _thread_and_parent(self, call: Consultation[CortexOptions]) -> tuple[int, int]:
+        """Return the caller's thread or a new one, and the message that the question follows."""
         if (session_id := call.request.session_id) is None:
-            thread = self._threads.create(call)
-            call.scope.release_later(
-                "the thread", lambda: self._threads.delete(call, thread), only_on_failure=not call.is_one_off
-            )
-            return _Turn(thread, "one_off" if call.is_one_off else "kept"), 0
+            thread = self._threads.create()
+            call.release_session("the thread", lambda: self._threads.delete(thread))
+            return thread, 0
         if (named := whole_number(session_id)) is None:
             raise ValueError(
                 f"session_id={session_id!r} is not a Cortex thread; Snowflake numbers those itself. "
                 "Start the conversation with keep_session=True, and pass on its response's session_id."
             )
-        return _Turn(named, "named"), self._threads.last_answer(call, named)
+        return named, self._threads.last_answer(named)
 
-    def _abandon(self, call: CortexCall, turn: _Turn) -> None:
+    def _learn_id(self, metadata: Any) -> None:
+        """Take the run's id from metadata that gives it, or the user's message that it is made from."""
+        question = "message_id" if dig(metadata, "role") == "user" else "user_message_id"
+        if _RUN_ID.fullmatch(run_id := string(dig(metadata, "run_id"))):
+            self._id = run_id
+        elif self._thread is not None and (message := whole_number(dig(metadata, question))):
+            self._id = f"{self._thread}-{message}"
+
+    def _abandon(self, call: Consultation[CortexOptions]) -> None:
         """Stop a run that nobody waits for, as it would go on and be billed."""
-        if turn.is_over or not call.may_have_run:
+        if self._is_over:
             return
         # In the caller's thread, the newest message may be somebody else's.
-        if turn.run_id is None and turn.thread is not None and turn.ownership != "named":
-            newest = next(self._threads.messages(call, turn.thread), None)
-            turn.learn(newest and newest.stored)
-        if turn.run_id:
-            self._cancel(call, turn.run_id)
+        if self._id is None and self._thread is not None and call.ownership != "named":
+            newest = next(self._threads.messages(self._thread), None)
+            self._learn_id(newest and newest.stored)
+        if self._id:
+            self._cancel(self._id)
 
-    def _cancel(self, call: CortexCall, run_id: str) -> None:
-        self._api.end(call, "POST", f"{_RUNS}/{run_id}/cancel")
+    def _cancel(self, run_id: str) -> None:
+        self._api.end("POST", f"{_RUNS}/{run_id}/cancel", already_over=(404, 409))
 
-    def _replayed(self, call: CortexCall, run_id: str) -> dict[str, Any] | None:
+    def _replayed(self, run_id: str) -> dict[str, Any] | None:
         """Return the reply with the usage and warnings that a thread may lack. It is kept five minutes."""
         with (
             contextlib.suppress(httpx2.HTTPError, ManagedAgentError),
-            self._api.open(call, "GET", f"{_RUNS}/{run_id}", accept=EVENTS) as response,
+            self._api.open("GET", f"{_RUNS}/{run_id}", headers={"Accept": EVENTS}) as response,
         ):
-            reply = receive(response, call.options.max_response_bytes)
+            reply = receive(response, self._call.options.max_response_bytes)
             if "content" in reply and not is_running(reply):
                 return reply
         return None
+
+    def _response(self, reply: dict[str, Any], ownership: Ownership) -> ManagedAgentResponse:
+        call = self._call
+        call.trace_ref = call.trace_ref or string(dig(reply, "error", "request_id")) or None
+        answer = answer_in(reply, call.ref, call.options.max_table_rows)
+        return call.respond(answer, session_id=None if ownership == "one_off" else str(self._thread))
 
 
 def _messages(call: Consultation[CortexOptions], in_thread: bool) -> list[dict[str, Any]]:
@@ -173,14 +154,9 @@ def _message_ids(run_id: str | None) -> tuple[int, int] | None:
     return None if thread is None or question is None else (thread, question)
 
 
-def _located(run: ManagedAgentRun) -> tuple[int, int]:
-    """Return the run's thread, and the user's message in it."""
+def _located(run: ManagedAgentRun) -> tuple[int, int, Ownership]:
+    """Return the run's thread, the user's message in it, and whose the thread is."""
     ids = _message_ids(run.ids.get("run_id"))
     if ids is None or "thread" not in run.ids:
         raise ValueError(f"{run} is not a Cortex run. Pass what this agent's submit returned.")
-    return ids
-
-
-def _response(call: CortexCall, reply: dict[str, Any], session_id: str | None) -> ManagedAgentResponse:
-    call.trace_ref = call.trace_ref or string(dig(reply, "error", "request_id")) or None
-    return call.respond(answer_in(reply, call.ref, call.options.max_table_rows), session_id=session_id)
+    return *ids, cast(Ownership, run.ids["thread"])

@@ -2,10 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-try:
-    from airflow.sdk import BaseHook
-except ImportError:  # Before Airflow 3.1.
-    from airflow.hooks.base import BaseHook  # type: ignore[attr-defined,no-redef]
+from airflow_consult.snowflake._compat import BaseHook
 
 if TYPE_CHECKING:
     import httpx2
@@ -35,7 +32,7 @@ class CortexSdkHook(BaseHook):
 
         def sign(request: httpx2.Request) -> httpx2.Request:
             if request.url.join("/") == client.base_url.join("/"):
-                request.headers.update(account.headers())
+                request.headers.update(account.sign()[0])
             return request
 
         timeout = httpx2.Timeout(15 * 60, connect=30)

@@ -15,8 +15,8 @@ from airflow_consult.contract.adapter.replies import (
     read_body,
     read_events,
 )
-from airflow_consult.snowflake._api import EVENTS
 
+EVENTS = "text/event-stream"
 OnMetadata = Callable[[Any], None]
 
 
@@ -29,7 +29,7 @@ def receive(
     """
     if response.headers.get("Content-Type", "").lower().startswith(EVENTS):
         events = read_events(response.iter_bytes(), max_bytes=max_bytes)
-        reply = _last_word(events, on_metadata)
+        reply = _closing_reply(events, on_metadata)
         # Reading on to the end lets the connection be used again. A fault there costs no answer.
         with contextlib.suppress(httpx2.RequestError, ManagedAgentError):
             for _ in events:
@@ -40,7 +40,7 @@ def receive(
     return reply
 
 
-def _last_word(events: Iterator[Event], on_metadata: OnMetadata) -> dict[str, Any]:
+def _closing_reply(events: Iterator[Event], on_metadata: OnMetadata) -> dict[str, Any]:
     # The reply repeats the text, tables and tool steps, so their events are not even decoded.
     warnings: list[dict[str, Any]] = []
     for name, data in events:

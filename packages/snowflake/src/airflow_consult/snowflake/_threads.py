@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from airflow_consult.contract import ManagedAgentError, ManagedAgentInvocationError
+from airflow_consult.contract.adapter.http import Api
 from airflow_consult.contract.adapter.replies import dig, objects, parse_json, string
-from airflow_consult.snowflake._api import Api
-from airflow_consult.snowflake._options import CortexCall
 from airflow_consult.snowflake._reply import run_failure
 
 _PATH = "/api/v2/cortex/threads"
@@ -54,9 +53,9 @@ class Threads:
     def __init__(self, api: Api) -> None:
         self._api = api
 
-    def create(self, call: CortexCall) -> int:
+    def create(self) -> int:
         """Open a thread and return its id."""
-        created = self._api.fetch(call, "POST", _PATH, {"origin_application": "airflow-consult"})
+        created = self._api.fetch("POST", _PATH, {"origin_application": "airflow-consult"}, tolerate=(404,))
         thread = whole_number(created.get("thread_id") if isinstance(created, dict) else created)
         if thread is None:
             raise ManagedAgentInvocationError(
@@ -64,31 +63,31 @@ class Threads:
             )
         return thread
 
-    def delete(self, call: CortexCall, thread: int) -> None:
+    def delete(self, thread: int) -> None:
         """Remove a thread and its messages."""
-        self._api.end(call, "DELETE", f"{_PATH}/{thread}")
+        self._api.end("DELETE", f"{_PATH}/{thread}", already_over=(404, 409))
 
-    def last_answer(self, call: CortexCall, thread: int) -> int:
+    def last_answer(self, thread: int) -> int:
         """Return the message that the next turn follows: the newest reply of a run that succeeded, or 0."""
-        for message in self.messages(call, thread):
+        for message in self.messages(thread):
             if message.role == "assistant" and not run_failure(message.as_reply()):
                 return message.id
         return 0
 
-    def reply_to(self, call: CortexCall, thread: int, question: int) -> Message | None:
+    def reply_to(self, thread: int, question: int) -> Message | None:
         """Return the reply to a user's message, once there is one."""
-        for message in self.messages(call, thread):
+        for message in self.messages(thread):
             if message.role == "assistant" and message.parent_id == question:
                 return message
             if message.id == question:
                 break
         return None
 
-    def messages(self, call: CortexCall, thread: int) -> Iterator[Message]:
+    def messages(self, thread: int) -> Iterator[Message]:
         """Yield the conversation, newest first, fetching no more of it than is read."""
         size, cursor, seen = _FIRST_PAGE, "", set()
         while True:
-            listed = self._api.fetch(call, "GET", f"{_PATH}/{thread}?page_size={size}{cursor}")
+            listed = self._api.fetch("GET", f"{_PATH}/{thread}?page_size={size}{cursor}", tolerate=(404,))
             if not isinstance(listed, dict):
                 raise ManagedAgentInvocationError(
                     f"Snowflake has no thread {thread} for this user.",

@@ -4,16 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from airflow_consult.toolsets._hook_toolset import HookToolset
-    from airflow_consult.toolsets._managed_agent import BaseManagedAgentToolset, ManagedAgentToolset
+    from airflow_consult.toolsets._agent.toolset import BaseManagedAgentToolset, ManagedAgentToolset
+    from airflow_consult.toolsets._hook.toolset import HookToolset
     from airflow_consult.toolsets._toolset import ToolReach
 
 __all__ = ["BaseManagedAgentToolset", "HookToolset", "ManagedAgentToolset", "ToolReach"]
 
 _MODULES = {
-    "BaseManagedAgentToolset": "_managed_agent",
-    "HookToolset": "_hook_toolset",
-    "ManagedAgentToolset": "_managed_agent",
+    "BaseManagedAgentToolset": "_agent.toolset",
+    "HookToolset": "_hook.toolset",
+    "ManagedAgentToolset": "_agent.toolset",
     "ToolReach": "_toolset",
 }
 

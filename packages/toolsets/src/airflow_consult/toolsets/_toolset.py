@@ -14,10 +14,12 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from pydantic_core import SchemaValidator, core_schema
 
 from airflow_consult.contract import ManagedAgentClient
-from airflow_consult.contract.consumer import check_count, check_text, current_scope, known_secrets
-from airflow_consult.toolsets import _interrupts, _wrappers
-from airflow_consult.toolsets._apache import honour_replayable
-from airflow_consult.toolsets._results import text_for_model
+from airflow_consult.contract._checks import check_count, check_flag, check_text
+from airflow_consult.contract._compat.masker import known_secrets
+from airflow_consult.contract._runtime.scope import current_scope
+from airflow_consult.toolsets import _signals, _wrappers
+from airflow_consult.toolsets._compat import honour_replayable
+from airflow_consult.toolsets._results.writing import text_for_model
 
 # What OpenAI, Anthropic and Gemini all accept.
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
@@ -53,12 +55,18 @@ class Toolset(AbstractToolset[Any]):
     """Whether a durable task's retry may reuse a completed call's result instead of calling again."""
 
     def __init__(
-        self, *, max_retries: int | None, max_concurrency: int | None, max_result_chars: int | None
+        self,
+        *,
+        max_retries: int | None,
+        max_concurrency: int | None,
+        max_result_chars: int | None,
+        handle_signals: bool,
     ) -> None:
         check_count("max_retries", max_retries, minimum=0)
         check_count("max_concurrency", max_concurrency, minimum=1)
         check_count("max_result_chars", max_result_chars, minimum=1)
-        self._max_retries = max_retries
+        check_flag("handle_signals", handle_signals)
+        self._max_retries, self._handle_signals = max_retries, handle_signals
         self._max_concurrency = max_concurrency
         self._max_result_chars = max_result_chars
         self._unrendered: dict[str, str] = {}
@@ -122,11 +130,13 @@ class Toolset(AbstractToolset[Any]):
         return _wrappers.PreparedToolset(self, prepare_func)
 
     async def __aenter__(self) -> Self:
-        _interrupts.start_watching()
+        if self._handle_signals:
+            _signals.start_watching()
         return self
 
     async def __aexit__(self, *args: Any) -> None:
-        _interrupts.stop_watching()
+        if self._handle_signals:
+            _signals.stop_watching()
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """Return the tools, which are built once."""
@@ -140,6 +150,7 @@ class Toolset(AbstractToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         """Make the call, and let no secret out in an error."""
+        known_secrets()  # If nothing could be masked, fail before the call is made.
         try:
             return await self.execute_tool(name, tool_args, ctx=ctx, tool=tool)
         except Exception as error:
@@ -201,12 +212,6 @@ def check_tool_name(name: str) -> None:
             f"{name!r} cannot name a tool. Use up to 64 letters, digits, underscores and hyphens, "
             "starting with a letter or an underscore."
         )
-
-
-def check_flag(name: str, value: bool) -> None:
-    """Refuse anything but a bool, since the text ``"False"`` is true."""
-    if not isinstance(value, bool):
-        raise TypeError(f"{name} must be True or False; got {value!r}.")
 
 
 def as_prose(name: str) -> str:

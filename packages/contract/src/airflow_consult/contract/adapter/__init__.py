@@ -5,24 +5,35 @@ those two at the first call, so that parsing a Dag does not pay for them.
 """
 
 from airflow_consult.contract._checks import is_template
-from airflow_consult.contract._scope import Scope
-from airflow_consult.contract._secrets import register_secret
+from airflow_consult.contract._compat.masker import register_secret
+from airflow_consult.contract._runtime.scope import Aborted, Scope, current_scope
 from airflow_consult.contract.adapter._background import BackgroundVendorHook
+from airflow_consult.contract.adapter._error_messages import shortened
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange
 from airflow_consult.contract.adapter._options import AgentOptions, Key
-from airflow_consult.contract.adapter._session_ids import fitted_session_id, new_session_id
+from airflow_consult.contract.adapter._sessions import Ownership, fitted_session_id, new_session_id
+from airflow_consult.contract.adapter._shared import Shared
 from airflow_consult.contract.adapter._vendor import VendorHook
+from airflow_consult.contract.adapter._web import climbs_out, is_transient_status, path_segment
 
 __all__ = [
+    "Aborted",
     "AgentOptions",
     "BackgroundVendorHook",
     "Consultation",
     "Exchange",
     "Key",
+    "Ownership",
     "Scope",
+    "Shared",
     "VendorHook",
+    "climbs_out",
+    "current_scope",
     "fitted_session_id",
     "is_template",
+    "is_transient_status",
     "new_session_id",
+    "path_segment",
     "register_secret",
+    "shortened",
 ]

@@ -1,24 +1,16 @@
 """The base of a hook whose platform can run an agent in the background."""
 
-import logging
-import time
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
 
-from airflow_consult.contract._call import Call, release_now
-from airflow_consult.contract._errors import ManagedAgentTimeout, bucket_of
 from airflow_consult.contract._hook import BackgroundRunsMixin
+from airflow_consult.contract._runtime.lifecycle import Ending, Lifecycle, Poll, with_backoff
+from airflow_consult.contract._runtime.scope import Release
+from airflow_consult.contract._runtime.threads import ThreadJob, release_now
 from airflow_consult.contract._values import ManagedAgentRequest, ManagedAgentResponse, ManagedAgentRun
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange, OptionsT
 from airflow_consult.contract.adapter._vendor import VendorHook
-
-log = logging.getLogger(__name__)
-
-_POLL_TIMEOUT_SECONDS = 60.0
-_POLL_SHARE_OF_DEADLINE = 0.25
-_FIRST_PAUSE_SECONDS = 0.02
-_LONGEST_PAUSE_SECONDS = 2.0
 
 
 class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
@@ -47,21 +39,25 @@ class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
 
     def consult(self, call: Consultation[OptionsT]) -> ManagedAgentResponse:
         """Submit and poll. Override it where the platform can also answer in one request."""
-        run = self._submitted(call)
+        life = Lifecycle(call.ref)
+        run = self._submitted(call, lambda run: self._end(call, run, life.end()))
         if isinstance(run, ManagedAgentResponse):
             return run
-        response = self._awaited(call, run)
-        call.scope.releases.clear()
-        if type(self).release is not BackgroundVendorHook.release:
-            call.release_later("the run", lambda: self.release(call, run))
-        return response
+        with life:
+            self._follow(call, run, life, with_backoff(call.request.timeout or self.default_timeout))
+        return cast(ManagedAgentResponse, life.response)
 
     def submit_agent(
         self, agent: str, request: ManagedAgentRequest
     ) -> ManagedAgentRun | ManagedAgentResponse:
         """Start a run, within the request's deadline."""
         call = self._consultation(agent, request)
-        return self._run(call, lambda: self._submitted(call), call.request.timeout)
+
+        def submit() -> ManagedAgentRun | ManagedAgentResponse:
+            # If the caller never gets the run, nobody else can end it.
+            return self._submitted(call, lambda run: self._end(call, run, "cancel"), only_on_failure=True)
+
+        return self._job(call, submit, call.request.timeout).result()
 
     def poll_agent(
         self, agent: str, run: ManagedAgentRun, options: Mapping[str, Any]
@@ -69,9 +65,9 @@ class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
         """Return the answer, or ``None`` while the run goes on or the platform is briefly out of reach."""
         call = Exchange(agent, *self._checked(agent, options))
         try:
-            return self._run(call, lambda: self.poll(call, run), _POLL_TIMEOUT_SECONDS)
+            return self._job(call, lambda: self.poll(call, run), Poll().limit).result_on_this_thread()
         except Exception as error:
-            if not _is_worth_another_poll(error, call):
+            if call.run_ended or not Lifecycle(call.ref).survives(error):
                 raise
             return None
 
@@ -80,52 +76,38 @@ class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
     ) -> None:
         """Release what the run opened, cancelling it first if asked. A failure is logged, not raised."""
         call = Exchange(agent, *self._checked(agent, options))
-        release_now("the run", call.ref, lambda: self._end(call, run) if cancel else self.release(call, run))
+        release_now("the run", call.ref, lambda: self._end(call, run, "cancel" if cancel else "release"))
 
-    def _submitted(self, call: Consultation[OptionsT]) -> ManagedAgentRun | ManagedAgentResponse:
+    def _submitted(
+        self,
+        call: Consultation[OptionsT],
+        end: Callable[[ManagedAgentRun], None],
+        only_on_failure: bool = False,
+    ) -> ManagedAgentRun | ManagedAgentResponse:
+        """Submit, and have ``end`` take over from the releases that the submission registered."""
         run = self.submit(call)
         if isinstance(run, ManagedAgentRun):
-            # If the waiter never gets the run, nobody else can end it.
-            call.scope.releases.clear()
-            call.scope.release_later("the run", lambda: self._end(call, run), only_on_failure=True)
+            call.scope.releases[:] = [Release("the run", lambda: end(run), only_on_failure)]
         return run
 
-    def _awaited(self, call: Consultation[OptionsT], run: ManagedAgentRun) -> ManagedAgentResponse:
-        """Poll until there is an answer. A poll that stalls is given up long before the deadline."""
-        deadline = call.request.timeout or self.default_timeout
-        bound = min(deadline * _POLL_SHARE_OF_DEADLINE, _POLL_TIMEOUT_SECONDS)
-        pause = _FIRST_PAUSE_SECONDS
-
-        def keep_polling() -> ManagedAgentResponse:
-            nonlocal pause
-            while True:
-                wait, call.retry_after = max(pause, call.retry_after or 0), None
-                pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
-                # Moving one call's deadline on is far cheaper than starting a thread for each poll.
-                call.scope.deadline = time.monotonic() + wait + bound
-                call.scope.sleep(wait)
-                if response := self.poll(call, run):
-                    return response
-
-        while True:
+    def _follow(
+        self, call: Exchange[OptionsT], run: ManagedAgentRun, life: Lifecycle, schedule: Iterable[Poll]
+    ) -> None:
+        for wait, limit in life.polls(schedule):
+            call.scope.sleep(wait)
+            poll = ThreadJob(lambda: self.poll(call, run), subject="The platform", timeout=limit)
             try:
-                return Call(keep_polling, subject="The platform", timeout=bound).result()
+                life.polled(poll.result_on_this_thread())
             except Exception as error:
-                call.scope.check()
-                if not _is_worth_another_poll(self._sorted(error, call) or error, call):
+                if call.run_ended or not life.survives(self._sorted(error, call) or error):
                     raise
-                if isinstance(error, ManagedAgentTimeout):
-                    bound *= 2  # It may have been slow, as a large answer is, and not stalled.
+            life.asked_to_wait(call.retry_after)
+            call.retry_after = None
 
-    def _end(self, call: Exchange[OptionsT], run: ManagedAgentRun) -> None:
+    def _end(self, call: Exchange[OptionsT], run: ManagedAgentRun, ending: Ending | None) -> None:
+        call.run_cancelled = ending == "cancel"
         try:
-            self.cancel(call, run)
+            if call.run_cancelled:
+                self.cancel(call, run)
         finally:
             self.release(call, run)
-
-
-def _is_worth_another_poll(error: Exception, call: Exchange[Any]) -> bool:
-    if call.run_ended or bucket_of(error) != "transient":
-        return False
-    log.warning("A poll of %s failed and will be repeated: %s: %s", call.ref, type(error).__name__, error)
-    return True

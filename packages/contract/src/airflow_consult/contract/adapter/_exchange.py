@@ -5,12 +5,13 @@ import email.utils
 import socket
 import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
-from airflow_consult.contract._scope import Scope, current_scope
+from airflow_consult.contract._runtime.scope import Release, Scope, current_scope
 from airflow_consult.contract._values import ManagedAgentRef, ManagedAgentRequest, ManagedAgentResponse
 from airflow_consult.contract.adapter._options import AgentOptions
+from airflow_consult.contract.adapter._sessions import Ownership
 
 if TYPE_CHECKING:
     from airflow_consult.contract.adapter.replies import Answer
@@ -22,7 +23,7 @@ _NEVER_CONNECTED = (ConnectionRefusedError, socket.gaierror, ssl.SSLCertVerifica
 
 
 class Exchange(Generic[OptionsT]):
-    """One dealing with a platform about one agent: a consultation, a poll or a cancellation."""
+    """One consultation, poll or cancellation, as a hook sees it. Hooks name it ``call``."""
 
     def __init__(self, agent: str, ref: ManagedAgentRef, options: OptionsT) -> None:
         self.agent, self.ref, self.options = agent, ref, options
@@ -30,8 +31,13 @@ class Exchange(Generic[OptionsT]):
         """The platform's request id. Set it as soon as it is known, so that errors carry it too."""
         self.run_ended = False
         """Set it when a poll finds the run over, so that a transient error is its outcome and not retried."""
+        self.run_cancelled = False
+        """Whether the run that is being released was cancelled, and so gave nobody its session's id."""
+        self.secrets: Sequence[str] = ()
+        """Set it to values, longest first, that the platform may quote and our errors must not."""
         self.retry_after: float | None = None
-        self._progress: Literal["unsent", "sending", "sent"] = "unsent"
+        self._delivery: Literal["unsent", "sending", "sent"] = "unsent"
+        self._releases_if_sent: list[Release] = []
 
     @property
     def scope(self) -> Scope:
@@ -41,14 +47,16 @@ class Exchange(Generic[OptionsT]):
     @property
     def may_have_run(self) -> bool:
         """Whether the agent may have started on the request."""
-        return self._progress != "unsent"
+        return self._delivery != "unsent"
 
     @contextlib.contextmanager
     def sending(self) -> Iterator[None]:
         """Wrap the one request that sets the agent to work, up to the judging of its status."""
         scope = self.scope
-        self._progress = "sending"  # Before the check, so that an abort never sees "unsent" too late.
+        self._delivery = "sending"  # Before the check, so that an abort never sees "unsent" too late.
         scope.check()
+        while self._releases_if_sent:
+            scope.releases.append(self._releases_if_sent.pop(0))
 
         def on_abort() -> None:
             if scope.aborted_while_connecting:
@@ -61,15 +69,15 @@ class Exchange(Generic[OptionsT]):
             if cause_of(error, _NEVER_CONNECTED):
                 self.turned_away()
             raise
-        self._progress = "sent"
+        self._delivery = "sent"
 
     def turned_away(self) -> None:
-        """Report that the platform refused at its door, as for a throttle or bad credentials.
+        """Report that the platform refused the request before the agent saw it, as for a throttle.
 
         It counts only for the request made under :meth:`sending`, so it is safe to call for any.
         """
-        if self._progress == "sending":
-            self._progress = "unsent"
+        if self._delivery == "sending":
+            self._delivery = "unsent"
 
     def asked_to_wait(self, retry_after: str | None) -> None:
         """Report a ``Retry-After`` header, in seconds or as a date."""
@@ -84,12 +92,31 @@ class Exchange(Generic[OptionsT]):
         if seconds >= 0:
             self.retry_after = min(seconds, _LONGEST_RETRY_AFTER_SECONDS)
 
-    def release_later(self, what: str, release: Callable[[], object]) -> None:
+    def release_later(
+        self,
+        what: str,
+        release: Callable[[], object],
+        *,
+        only_on_failure: bool = False,
+        if_sent: bool = False,
+    ) -> None:
         """Run ``release`` when the call ends, however it ends. It gets two seconds, and may fail.
 
         Register it before the request that opens the thing, wherever the id is ours to choose.
+
+        :param only_on_failure: Skip it if the caller got the answer.
+        :param if_sent: The request under :meth:`sending` opens the thing, so skip it if that never ran.
         """
-        self.scope.release_later(what, release)
+        if if_sent:
+            self._releases_if_sent.append(
+                Release(what, lambda: self.may_have_run and release(), only_on_failure)
+            )
+        else:
+            self.scope.release_later(what, release, only_on_failure=only_on_failure)
+
+    def must_release(self, ownership: Ownership) -> bool:
+        """Tell whether a background run's session ends with the run."""
+        return ownership == "one_off" or (ownership == "kept" and self.run_cancelled)
 
     def respond(self, answer: "Answer", *, session_id: str | None = None) -> ManagedAgentResponse:
         """Build the response from what a reply reader found."""
@@ -104,8 +131,8 @@ class Exchange(Generic[OptionsT]):
 
     def close(self) -> None:
         """Settle whether the agent may have run, so that a refused release cannot change it."""
-        if self._progress == "sending":
-            self._progress = "sent"
+        if self._delivery == "sending":
+            self._delivery = "sent"
 
 
 class Consultation(Exchange[OptionsT]):
@@ -118,9 +145,21 @@ class Consultation(Exchange[OptionsT]):
         self.request = request
 
     @property
+    def ownership(self) -> Ownership:
+        """Whose the call's session is."""
+        if self.request.session_id is not None:
+            return "named"
+        return "kept" if self.options.keep_session else "one_off"
+
+    @property
     def is_one_off(self) -> bool:
         """Whether a session opened for this call is ours to release."""
-        return self.request.session_id is None and not self.options.keep_session
+        return self.ownership == "one_off"
+
+    def release_session(self, what: str, release: Callable[[], object], *, if_sent: bool = False) -> None:
+        """Do as :meth:`release_later` does, unless the caller named the session or comes to learn its id."""
+        if self.ownership != "named":
+            self.release_later(what, release, only_on_failure=self.ownership == "kept", if_sent=if_sent)
 
     def turns(self) -> list[tuple[str, str]]:
         """Return the request as ``(role, text)`` pairs, for platforms that take only text."""

@@ -2,22 +2,21 @@
 
 import inspect
 import ssl
-import threading
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
-from airflow_consult.contract._call import Call
-from airflow_consult.contract._checks import is_template
+from airflow_consult.contract._checks import is_plain, is_template
 from airflow_consult.contract._client import DEFAULT_TIMEOUT
+from airflow_consult.contract._compat.hooks import connection_id, is_missing_connection
 from airflow_consult.contract._errors import ManagedAgentError, ManagedAgentInvocationError, mark
 from airflow_consult.contract._hook import BaseManagedAgentHook
-from airflow_consult.contract._hook_copy import connection_id
-from airflow_consult.contract._scope import current_scope
+from airflow_consult.contract._runtime.threads import ThreadJob
 from airflow_consult.contract._values import ManagedAgentRef, ManagedAgentRequest, ManagedAgentResponse
+from airflow_consult.contract.adapter._error_messages import complete_message
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange, OptionsT, cause_of
 from airflow_consult.contract.adapter._options import AgentOptions
-from airflow_consult.contract.adapter._wording import reword
+from airflow_consult.contract.adapter._shared import Shared
 
 T = TypeVar("T")
 
@@ -53,7 +52,7 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
     def invoke_agent(self, agent: str, request: ManagedAgentRequest) -> ManagedAgentResponse:
         """Send the request once and return the answer, within the request's deadline."""
         call = self._consultation(agent, request)
-        return self._run(call, lambda: self.consult(call), call.request.timeout)
+        return self._job(call, lambda: self.consult(call), call.request.timeout).result()
 
     def check_agent_options(self, options: Mapping[str, Any]) -> None:
         """Raise ``ValueError`` for options that this platform does not take."""
@@ -62,12 +61,7 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return what ``build`` made for ``key``. It runs once, also when many first calls start together."""
         entries = vars(self).setdefault("_cache", {})
-        lock, built = entries.setdefault((connection_id(self), key), (threading.Lock(), []))
-        if not built:
-            with current_scope().holding(lock):
-                if not built:
-                    built.append(build())
-        return cast(T, built[0])
+        return cast(T, entries.setdefault((connection_id(self), key), Shared()).get(build))
 
     def settings(self) -> dict[str, Any]:
         """Return the constructor arguments that would build this hook again, leaving out defaults."""
@@ -81,7 +75,7 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
     def __repr__(self) -> str:
         # Anything but plain ids may hold a secret, as an SDK's proxy settings do.
         shown = (
-            f"{name}={value!r}" if _is_plain(value) else f"{name}=..."
+            f"{name}={value!r}" if is_plain(value) else f"{name}=..."
             for name, value in self.settings().items()
         )
         return f"{type(self).__name__}({', '.join(shown)})"
@@ -101,41 +95,40 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
 
     def _checked(self, agent: str, options: Mapping[str, Any]) -> tuple[ManagedAgentRef, OptionsT]:
         conn_id = connection_id(self)
-        # Some credential hooks take an id that they cannot use as leave to act as the worker.
+        # Given an id that they cannot use, some of Apache's hooks sign with the worker's own credentials.
         if conn_id is not None and (is_template(conn_id) or not conn_id.strip()):
             raise ManagedAgentInvocationError(
                 f"{conn_id!r} is not a connection id, so nothing was sent. Name an existing connection."
             )
         return self.resolve_agent(agent), cast(OptionsT, self.options_class.parse(options))
 
-    def _run(self, call: Exchange[OptionsT], work: Callable[[], T], timeout: float | None) -> T:
-        """Run ``work`` within the deadline, with its errors sorted and worded."""
+    def _job(self, call: Exchange[OptionsT], work: Callable[[], T], timeout: float | None) -> ThreadJob[T]:
+        """Return the job that runs ``work`` within the deadline, with its errors sorted and worded."""
 
         def sorting_errors() -> T:
             try:
                 return work()
             except Exception as error:
-                ours = self._sorted(error, call)
-                if ours is None:
+                if (ours := self._sorted(error, call)) is None:
                     raise
-                reword(ours, call)
+                complete_message(ours, call)
                 if ours is error:
                     raise
                 raise ours from error
             finally:
                 call.close()
 
-        try:
-            return Call(sorting_errors, subject=call.ref, timeout=timeout or self.default_timeout).result()
-        except Exception as error:
-            mark(error, never_ran=not call.may_have_run, retry_after=call.retry_after)
-            raise
+        def mark_error(error: BaseException | None) -> None:
+            if isinstance(error, Exception):
+                mark(error, never_ran=not call.may_have_run, retry_after=call.retry_after)
+
+        timeout = timeout or self.default_timeout
+        return ThreadJob(sorting_errors, subject=call.ref, timeout=timeout).on_outcome(mark_error)
 
     def _sorted(self, error: Exception, call: Exchange[OptionsT]) -> ManagedAgentError | None:
         if isinstance(error, ManagedAgentError):
             return error
-        # By name, as the class has moved between Airflow releases and the contract imports none of them.
-        if type(error).__name__ == "AirflowNotFoundException":
+        if is_missing_connection(error):
             return ManagedAgentInvocationError(
                 f"The connection {connection_id(self)!r} does not exist, so nothing was sent.",
                 remedy="Create it, or name another.",
@@ -146,9 +139,3 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
                 remedy="Check the connection's host, and the CA bundle that it or this machine uses.",
             )
         return self.sort_error(error, call)
-
-
-def _is_plain(value: object) -> bool:
-    if isinstance(value, list | tuple):
-        return all(map(_is_plain, value))
-    return isinstance(value, str | int | float | None)

@@ -1,32 +1,27 @@
-"""For platforms reached with httpx2: a client that an aborted call can interrupt, and one judge of statuses.
+"""For platforms reached with httpx2: send a request, judge its status, read its body and close it.
 
 It needs the contract's ``http`` extra. Import it at the first call, not when a Dag is parsed.
 """
 
-import os
-import socket
+import contextlib
+import json
 import ssl
-import threading
-import urllib.request
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, cast
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 import httpx2
 
-from airflow_consult.contract._errors import ManagedAgentInvocationError
-from airflow_consult.contract._scope import current_scope
-from airflow_consult.contract._sockets import using_socket
+from airflow_consult.contract._errors import ManagedAgentError, ManagedAgentInvocationError
+from airflow_consult.contract.adapter._error_messages import hide_secrets
 from airflow_consult.contract.adapter._exchange import Exchange
+from airflow_consult.contract.adapter._transport import Transport
+from airflow_consult.contract.adapter._web import is_transient_status
+from airflow_consult.contract.adapter.replies import Answer, parse_json, read_body, read_reply
 
-__all__ = ["error_body", "judge", "new_client"]
+__all__ = ["Api", "error_body", "judge", "new_client"]
 
 _LONGEST_ERROR_BODY = 64_000
-_REFUSED_AT_THE_DOOR = {401, 403, 404, 429}
-_TRUSTING_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-_loading_authorities = threading.Lock()
+_REFUSED_BEFORE_RUNNING = {401, 403, 404, 429}
 _REMEDIES = {
     401: "Check the connection's credentials.",
     403: "Check what the connection's identity is allowed to do.",
@@ -43,10 +38,99 @@ def new_client(
     :param proxy: The proxy's URL, if not the environment's. An empty string means no proxy.
     :param settings: Passed to ``httpx2.Client``.
     """
-    client = httpx2.Client(transport=_Transport(verify, proxy), timeout=None, trust_env=False, **settings)
+    client = httpx2.Client(transport=Transport(verify, proxy), timeout=None, trust_env=False, **settings)
     # A compressed reply could unpack past the size limit in a single chunk.
     client.headers["Accept-Encoding"] = "identity"
     return client
+
+
+class Api:
+    """A platform's HTTP API, for the length of one call. A subclass adds credentials or statuses of its own.
+
+    :param client: From :func:`new_client`. Paths are taken to be under its ``base_url``.
+    """
+
+    request_id_headers: ClassVar[Sequence[str]] = ("X-Request-Id",)
+    """The headers that may give ``call.trace_ref``."""
+
+    def __init__(self, client: httpx2.Client, call: Exchange[Any]) -> None:
+        self.client, self.call = client, call
+
+    @contextlib.contextmanager
+    def open(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        starts_run: bool = False,
+        tolerate: Container[int] = (),
+    ) -> Iterator[httpx2.Response]:
+        """Send one request, judge its status, and yield the response unread. It is closed on every path.
+
+        :param body: Sent as JSON.
+        :param starts_run: This is the request that sets the agent to work.
+        :param tolerate: Statuses that are no failure here. Their bodies are discarded.
+        """
+        merged = self.client.headers.copy()
+        merged.update({} if body is None else {"Content-Type": "application/json"})
+        merged.update({**self.credentials(), **(headers or {})})
+        # Built here, it carries no cookie from another call's reply, and skips the client's slow merging.
+        content = None if body is None else json.dumps(body).encode()
+        request = httpx2.Request(method, self.url(path), headers=merged, content=content)
+        with contextlib.ExitStack() as stack:
+            try:
+                with self.call.sending() if starts_run else contextlib.nullcontext():
+                    response = stack.enter_context(contextlib.closing(self.send(request)))
+                    if names := self.request_id_headers:
+                        self.call.trace_ref = next(filter(None, map(response.headers.get, names)), None)
+                    if response.status_code in tolerate:
+                        error_body(response)
+                    else:
+                        self.judge(response)
+                yield response
+            except ManagedAgentError as error:
+                hide_secrets(error, self.call)  # The errors of polls and releases are logged as they are.
+                raise
+
+    def fetch(self, method: str, path: str, body: object = None, **options: Any) -> Any:
+        """Send one request as :meth:`open` does. Return its JSON, or ``None`` for a tolerated status."""
+        with self.open(method, path, body, **options) as response:
+            return self.read_json(response) if response.is_success else None
+
+    def end(self, method: str, path: str, *, already_over: Container[int] = (404,)) -> None:
+        """Delete or cancel something. That it is gone, or over, is no error."""
+        with self.open(method, path, tolerate=already_over) as response:
+            if response.is_success:
+                error_body(response)  # A connection can be used again only once its reply has been read.
+
+    def read_json(self, response: httpx2.Response) -> Any:
+        """Decode the body, within ``max_response_bytes``."""
+        return parse_json(read_body(response.iter_bytes(), max_bytes=self.call.options.max_response_bytes))
+
+    def read_answer(self, response: httpx2.Response, text_key: str | None = None) -> Answer:
+        """Find the answer in a body that an agent's own code wrote, within ``max_response_bytes``."""
+        content_type, max_bytes = response.headers.get("Content-Type"), self.call.options.max_response_bytes
+        return read_reply(
+            response.iter_bytes(), content_type=content_type, max_bytes=max_bytes, text_key=text_key
+        )
+
+    def url(self, path: str) -> str:
+        """Return the address of ``path``."""
+        return str(self.client.base_url).rstrip("/") + path
+
+    def credentials(self) -> Mapping[str, str]:
+        """Return the headers that may change from one request to the next, as a token does."""
+        return {}
+
+    def send(self, request: httpx2.Request) -> httpx2.Response:
+        """Send the request once, and return the response unread."""
+        return self.client.send(request, stream=True)
+
+    def judge(self, response: httpx2.Response) -> None:
+        """Raise for a status other than success."""
+        judge(response, self.call)
 
 
 def error_body(response: httpx2.Response) -> str:
@@ -62,20 +146,26 @@ def error_body(response: httpx2.Response) -> str:
     return body.decode(errors="replace")
 
 
-def judge(response: httpx2.Response, call: Exchange[Any], *, body: str | None = None) -> None:
-    """Raise for a status other than success, whatever the body holds.
+def judge(
+    response: httpx2.Response, call: Exchange[Any], *, body: str | None = None, from_agent: bool = False
+) -> None:
+    """Raise for a status other than success, whatever the body holds, and then close the response.
 
     408, 429 and 5xx are transient and raise ``httpx2.HTTPStatusError``; the rest are terminal.
 
     :param body: What the platform said, if the caller has already read it.
+    :param from_agent: The agent's own code chose the status, so even a refusal may come after it has acted.
     """
     status = response.status_code
     if response.is_success:
         return
     answered = f"The platform answered {status} {response.reason_phrase}"
-    if status in _REFUSED_AT_THE_DOOR:
+    if status in _REFUSED_BEFORE_RUNNING and not from_agent:
         call.turned_away()
-    if status in (408, 429) or status >= 500:
+    with contextlib.closing(response):
+        if body is None and response.is_client_error and not is_transient_status(status):
+            body = error_body(response)
+    if is_transient_status(status):
         call.asked_to_wait(response.headers.get("Retry-After"))
         request_id = f" (request id {call.trace_ref})" if call.trace_ref else ""
         raise httpx2.HTTPStatusError(
@@ -89,86 +179,6 @@ def judge(response: httpx2.Response, call: Exchange[Any], *, body: str | None = 
             remedy="Give the connection the final address.",
         )
     raise ManagedAgentInvocationError(
-        f"{answered}: {error_body(response) if body is None else body}",
+        f"{answered}: {body}",
         remedy=_REMEDIES.get(status, "Check the request and the agent's options."),
     )
-
-
-@dataclass
-class _Line:
-    """One connection, lent to one request at a time."""
-
-    transport: httpx2.HTTPTransport
-    sock: socket.socket | None = None
-
-
-class _Transport(httpx2.BaseTransport):
-    """Lends each request a connection of its own.
-
-    A shared pool does not tell which socket a request got until the headers arrive, too late to interrupt a
-    stall; it also slows with the square of the requests in flight.
-    """
-
-    def __init__(self, verify: ssl.SSLContext | None, proxy: str | None) -> None:
-        self._verify, self._proxy = verify, proxy
-        self._idle: defaultdict[tuple[str, bytes], list[_Line]] = defaultdict(list)
-
-    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        seconds = current_scope().remaining()
-        request.extensions["timeout"] = httpx2.Timeout(seconds).as_dict()
-        idle = self._idle[request.url.scheme, request.url.netloc]
-        try:
-            line = idle.pop()
-        except IndexError:
-            line = self._new_line(request.url)
-        try:
-            using_socket(line.sock)
-            response = line.transport.handle_request(request)
-        except BaseException:
-            line.transport.close()
-            raise
-        line.sock = response.extensions["network_stream"].get_extra_info("socket")
-
-        def give_back() -> None:
-            using_socket(None)
-            idle.append(line)
-
-        response.stream = _Body(cast(httpx2.SyncByteStream, response.stream), give_back)
-        return response
-
-    def close(self) -> None:
-        for lines in list(self._idle.values()):
-            while lines:
-                lines.pop().transport.close()
-
-    def _new_line(self, url: httpx2.URL) -> _Line:
-        proxy = self._proxy
-        if proxy is None and not urllib.request.proxy_bypass(url.host):
-            proxies = urllib.request.getproxies()
-            proxy = proxies.get(url.scheme, proxies.get("all"))
-        # Plain HTTP needs no authorities, which are slow to load.
-        verify = self._verify or (_default_tls() if url.scheme == "https" else _TRUSTING_NOBODY)
-        return _Line(httpx2.HTTPTransport(verify=verify, proxy=proxy or None))
-
-
-class _Body(httpx2.SyncByteStream):
-    def __init__(self, stream: httpx2.SyncByteStream, on_close: Callable[[], None]) -> None:
-        self._stream, self._on_close = stream, on_close
-
-    def __iter__(self) -> Iterator[bytes]:
-        return iter(self._stream)
-
-    def close(self) -> None:
-        self._stream.close()
-        self._on_close()
-
-
-def _default_tls() -> ssl.SSLContext:
-    with _loading_authorities:  # Loading them is slow, and many first calls may start together.
-        return _tls_trusting(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-
-
-@cache
-def _tls_trusting(*authorities: str | None) -> ssl.SSLContext:
-    # httpx2 reads the same variables; here they only keep a context from outliving them.
-    return httpx2.create_ssl_context()

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from airflow_consult.contract.consumer import masked
+from airflow_consult.contract._compat.masker import masked
 from airflow_consult.devkit.cli._console import Console, diverting_output
 from airflow_consult.devkit.cli._failures import ExitCode, Failure
 

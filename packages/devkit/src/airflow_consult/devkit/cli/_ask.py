@@ -15,7 +15,7 @@ from airflow_consult.contract import (
     ManagedAgentResponse,
     bucket_of,
 )
-from airflow_consult.contract.consumer import masked
+from airflow_consult.contract._compat.masker import masked
 from airflow_consult.devkit.cli._airflow import from_airflow, quiet_airflow
 from airflow_consult.devkit.cli._failures import ExitCode, Failure
 from airflow_consult.devkit.cli._platforms import platform_of

@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from airflow_consult.contract.consumer import describe, masked
+from airflow_consult.contract._client import describe
+from airflow_consult.contract._compat.masker import masked
 from airflow_consult.devkit import loopback
 from airflow_consult.devkit.cli._airflow import from_airflow, quiet_airflow
 from airflow_consult.devkit.cli._failures import Failure

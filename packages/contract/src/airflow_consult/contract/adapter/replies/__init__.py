@@ -13,6 +13,7 @@ from airflow_consult.contract.adapter.replies._reading import (
     read_value,
 )
 from airflow_consult.contract.adapter.replies._shapes import dig, objects, string
+from airflow_consult.contract.adapter.replies._usage import total_usage
 
 __all__ = [
     "Answer",
@@ -32,5 +33,6 @@ __all__ = [
     "read_value",
     "reported",
     "string",
+    "total_usage",
     "waiting",
 ]

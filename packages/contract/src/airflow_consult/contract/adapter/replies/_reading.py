@@ -6,16 +6,16 @@ from typing import Any
 
 from airflow_consult.contract._errors import ManagedAgentInvocationError
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._complaints import complaint
 from airflow_consult.contract.adapter.replies._custom_streams import assemble
 from airflow_consult.contract.adapter.replies._envelopes import ANSWER_KEYS, envelope_key, with_bookkeeping
 from airflow_consult.contract.adapter.replies._failures import no_answer, too_deep
 from airflow_consult.contract.adapter.replies._frames import unwrapped
 from airflow_consult.contract.adapter.replies._frameworks import framework_of, openai_responses
 from airflow_consult.contract.adapter.replies._json import data_in
-from airflow_consult.contract.adapter.replies._private import data_answer, without_inline_reasoning
+from airflow_consult.contract.adapter.replies._reasoning import data_answer, without_inline_reasoning
 from airflow_consult.contract.adapter.replies._reprs import from_repr, without_classes
 from airflow_consult.contract.adapter.replies._shapes import Object, dig, objects, string
+from airflow_consult.contract.adapter.replies._stated_errors import error_in
 
 
 def read_value(value: Any, *, text_key: str | None = None) -> Answer:
@@ -59,7 +59,7 @@ def _from_frames(frames: list[Any], text_key: str | None) -> Answer:
     if not frames:
         raise no_answer()
     for frame in frames:
-        if failure := complaint(frame):
+        if failure := error_in(frame):
             raise failure
     if framework := framework_of(frames):
         return _narrowed(framework.read(frames), text_key)
@@ -78,7 +78,7 @@ def _from_frames(frames: list[Any], text_key: str | None) -> Answer:
 def _from_value(value: Any, text_key: str | None) -> Answer:
     if isinstance(value, str):
         return _from_text(value, text_key)
-    if failure := complaint(value):
+    if failure := error_in(value):
         raise failure
     if text_key and isinstance(value, dict) and (chosen := _field(value, text_key)) is not None:
         answer = _from_value(chosen, None)

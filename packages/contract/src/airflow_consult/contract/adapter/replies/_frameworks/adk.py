@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._complaints import complaint
 from airflow_consult.contract.adapter.replies._content import text_of
 from airflow_consult.contract.adapter.replies._failures import (
     cut_short,
@@ -15,8 +14,9 @@ from airflow_consult.contract.adapter.replies._failures import (
     stop_failure,
     waiting,
 )
-from airflow_consult.contract.adapter.replies._private import data_answer, without_inline_reasoning
+from airflow_consult.contract.adapter.replies._reasoning import data_answer, without_inline_reasoning
 from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
+from airflow_consult.contract.adapter.replies._stated_errors import error_in
 from airflow_consult.contract.adapter.replies._usage import total_usage
 
 _CALL = ("function_call", "functionCall")
@@ -156,7 +156,7 @@ def _see_results(branch: _Branch, event: Object, results: list[Object]) -> None:
     elif not first(actions, "transfer_to_agent", "transferToAgent"):
         values = [_returned(result.get("response")) for result in results]
         branch.say(data_answer(values[0] if len(values) == 1 else values), event)
-        branch.problem = complaint(values[0])
+        branch.problem = error_in(values[0])
 
 
 def _returned(response: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
 from airflow_consult.contract.adapter.replies._failures import ended_on_tool
-from airflow_consult.contract.adapter.replies._private import data_answer
+from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._shapes import dig, first, objects
 from airflow_consult.contract.adapter.replies._usage import total_usage
 

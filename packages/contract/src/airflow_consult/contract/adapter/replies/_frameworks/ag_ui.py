@@ -4,7 +4,7 @@ from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._failures import cut_short, ended_on_tool, reported, waiting
-from airflow_consult.contract.adapter.replies._private import data_answer
+from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._shapes import dig, objects, string
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._complaints import complaint
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
 from airflow_consult.contract.adapter.replies._envelopes import envelope_key, own_fields
 from airflow_consult.contract.adapter.replies._failures import (
@@ -17,9 +16,10 @@ from airflow_consult.contract.adapter.replies._failures import (
     waiting,
 )
 from airflow_consult.contract.adapter.replies._json import data_in
-from airflow_consult.contract.adapter.replies._private import data_answer, revived
+from airflow_consult.contract.adapter.replies._reasoning import data_answer, revived
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
 from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
+from airflow_consult.contract.adapter.replies._stated_errors import error_in
 from airflow_consult.contract.adapter.replies._usage import total_usage
 
 _ANSWERING_MODES = ("values", "updates", "messages")
@@ -214,7 +214,7 @@ class _Run:
         rest = {key: value for key, value in self.state.items() if key not in _NOT_STATE}
         text = "".join(last.pieces)
         if last.role == "human":
-            if failure := complaint(rest):
+            if failure := error_in(rest):
                 raise failure
             if not any(rest[key] for key in own_fields(rest)):
                 raise no_answer()

@@ -11,7 +11,7 @@ from airflow_consult.contract.adapter.replies._failures import (
     no_answer,
     waiting,
 )
-from airflow_consult.contract.adapter.replies._private import data_answer
+from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects
 from airflow_consult.contract.adapter.replies._usage import total_usage
 

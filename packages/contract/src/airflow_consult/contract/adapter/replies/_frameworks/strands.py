@@ -12,7 +12,7 @@ from airflow_consult.contract.adapter.replies._failures import (
     reported,
     waiting,
 )
-from airflow_consult.contract.adapter.replies._private import data_answer
+from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._usage import total_usage

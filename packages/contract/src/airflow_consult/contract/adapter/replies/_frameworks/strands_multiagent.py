@@ -5,7 +5,7 @@ from typing import Any
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._failures import cut_short, no_answer, reported, waiting
 from airflow_consult.contract.adapter.replies._frameworks import strands
-from airflow_consult.contract.adapter.replies._private import without_inline_reasoning
+from airflow_consult.contract.adapter.replies._reasoning import without_inline_reasoning
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 from airflow_consult.contract.adapter.replies._shapes import Object, dig, objects, string
 from airflow_consult.contract.adapter.replies._usage import total_usage

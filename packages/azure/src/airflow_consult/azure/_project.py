@@ -1,0 +1,53 @@
+"""What all calls to one project share: the connections, and a token from Microsoft Entra ID."""
+
+import logging
+import time
+from typing import Any
+
+from airflow_consult.azure._connection import Access
+from airflow_consult.contract import ManagedAgentInvocationError
+from airflow_consult.contract.adapter import Shared, is_transient_status
+from airflow_consult.contract.adapter.http import new_client
+from azure.core.credentials import AccessToken
+from azure.core.exceptions import AzureError, ClientAuthenticationError, ServiceResponseError
+
+_AUDIENCE = "https://ai.azure.com/.default"
+_RENEW_BEFORE_SECONDS = 120
+
+
+class Project:
+    def __init__(self, access: Access) -> None:
+        self.endpoint, self.client = access.endpoint, new_client()
+        self._credential = access.credential(
+            retry_total=0,  # The SDK would sleep between retries, where no deadline can reach it.
+            raw_response_hook=_raise_for_outage,
+            http_logging_level=logging.DEBUG,  # Or every task's log opens with pages of headers.
+        )
+        self._token = Shared[AccessToken](
+            lambda token: token.expires_on - time.time() >= _RENEW_BEFORE_SECONDS
+        )
+
+    def token(self) -> str:
+        """Return a token that is not about to expire."""
+        return self._token.get(self._fetch).token
+
+    def _fetch(self) -> AccessToken:
+        try:
+            return self._credential.get_token(_AUDIENCE)
+        except ClientAuthenticationError as error:
+            # The SDK gives this one class to a wrong secret and to an outage alike.
+            cause = error.__cause__
+            if isinstance(cause, AzureError) and not isinstance(cause, ClientAuthenticationError):
+                raise cause from cause.inner_exception
+            raise ManagedAgentInvocationError(
+                f"Microsoft Entra ID gave no token. {error.message}",
+                remedy="Check the connection's credentials.",
+            ) from error
+
+
+def _raise_for_outage(exchange: Any) -> None:
+    status = exchange.http_response.status_code
+    if is_transient_status(status):
+        raise ServiceResponseError(
+            f"Microsoft Entra ID answered {status} to a request for a token. Try again later."
+        )

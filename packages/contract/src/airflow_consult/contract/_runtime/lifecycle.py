@@ -1,0 +1,118 @@
+"""The life cycle of a background run, without I/O. A worker's thread or a trigger makes the requests."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple, Self
+
+from airflow_consult.contract._errors import ManagedAgentTimeout, bucket_of
+from airflow_consult.contract._values import ManagedAgentResponse
+
+log = logging.getLogger(__name__)
+
+State = Literal["submitted", "working", "paused", "answered", "failed", "released"]
+Ending = Literal["release", "cancel"]
+
+_LONGEST_POLL_SECONDS = 60.0
+_POLL_SHARE_OF_DEADLINE = 0.25
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.02, 2.0
+# A triggerer that was down may find the deadline past and the answer there, and has yet to sign in.
+_FIRST_LATE_POLL_SECONDS, LATE_POLL_SECONDS = 30.0, 1.0
+
+
+class Poll(NamedTuple):
+    """Seconds to wait before a poll, and the most that it may then take."""
+
+    wait: float = 0
+    limit: float = _LONGEST_POLL_SECONDS
+
+
+def with_backoff(timeout: float) -> Iterator[Poll]:
+    """Poll soon at first, for a caller who waits. A poll that stalls is given up long before ``timeout``."""
+    wait = _FIRST_WAIT_SECONDS
+    while True:
+        yield Poll(wait, min(timeout * _POLL_SHARE_OF_DEADLINE, _LONGEST_POLL_SECONDS))
+        wait = min(wait * 1.5, _LONGEST_WAIT_SECONDS)
+
+
+def at_intervals(interval: float, deadline: float) -> Iterator[Poll]:
+    """Poll at once and then evenly, the last time at ``deadline``, in seconds since the epoch."""
+    yield Poll(0, max(deadline - time.time(), _FIRST_LATE_POLL_SECONDS))
+    while (left := deadline - time.time()) > 0:
+        yield Poll(min(interval, left), max(left - interval, LATE_POLL_SECONDS))
+
+
+class Lifecycle:
+    """What is known of one run, and so whether to poll it again and how to end it.
+
+    As a context manager, it takes any exception in its block as the run's failure.
+
+    :param member: The agent that has the run: in a group, the member.
+    :param on_progress: Is told each new thing that the agent says about its work.
+    """
+
+    def __init__(self, member: object, on_progress: Callable[[str], object] | None = None) -> None:
+        self.member, self._on_progress = member, on_progress
+        self.state: State = "submitted"
+        self.response: ManagedAgentResponse | None = None
+        self.question: str | None = None
+        self._progress: str | None = None
+        self._retry_after, self._patience = 0.0, 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error:
+            self.failed()
+
+    def polls(self, schedule: Iterable[Poll]) -> Iterator[Poll]:
+        """Yield the polls to make, until the run stops working or ``schedule`` runs out."""
+        for wait, limit in schedule:
+            wait, self._retry_after = max(wait, self._retry_after), 0
+            yield Poll(wait, limit * self._patience)
+            if self.state not in ("submitted", "working"):
+                return
+
+    def polled(self, response: ManagedAgentResponse | None, progress: str | None = None) -> None:
+        """Record the answer or, without one, that the agent is working."""
+        self._move("answered" if response else "working")
+        self.response, self.question = response, None
+        if progress and progress != self._progress and self._on_progress:
+            self._progress = progress
+            self._on_progress(progress)
+
+    def survives(self, error: Exception) -> bool:
+        """Record a failed poll, and tell whether the run may yet answer."""
+        if bucket_of(error) != "transient":
+            return False
+        log.warning(
+            "A poll of %s failed and will be repeated: %s: %s", self.member, type(error).__name__, error
+        )
+        if isinstance(error, ManagedAgentTimeout):
+            self._patience *= 2  # It may have been slow, as a large answer is, and not stalled.
+        return True
+
+    def asked_to_wait(self, seconds: float | None) -> None:
+        self._retry_after = seconds or 0
+
+    def paused(self, question: str) -> None:
+        """Record that the agent waits for a reply. Polling stops, and the run stays open."""
+        self._move("paused")
+        self.question = question
+
+    def failed(self) -> None:
+        """Record that nobody will get an answer from this run."""
+        self._move("failed")
+
+    def end(self) -> Ending | None:
+        """Say, once, what to ask of the platform. ``None`` leaves the run open for whoever follows it next."""
+        if self.state not in ("answered", "failed"):
+            return None
+        ending: Ending = "release" if self.state == "answered" else "cancel"
+        self.state = "released"
+        return ending
+
+    def _move(self, state: State) -> None:
+        if self.state not in ("failed", "released"):  # A poll can come back after its waiter gave up.
+            self.state = state

@@ -1,0 +1,110 @@
+"""Blocking work as a job: on a thread of its own, or on that of the job around it."""
+
+import contextvars
+import logging
+import math
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from airflow_consult.contract._compat.supervisor import lock_supervisor_channel
+from airflow_consult.contract._runtime.jobs import RELEASE_SECONDS, Job, start_thread
+from airflow_consult.contract._runtime.scope import Aborted
+from airflow_consult.contract._runtime.sockets import closing_sockets_on_abort
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class ThreadJob(Job[T]):
+    """Runs blocking work, and then its releases.
+
+    An abort closes the work's socket, and lets it open no other. Work that is stuck elsewhere is left to
+    end in its daemon thread.
+    """
+
+    def __init__(self, work: Callable[[], T], **settings: Any) -> None:
+        super().__init__(**settings)
+        self._work = work
+        self._thread: int | None = None
+        self._has_called = False
+
+    def result(self) -> T:
+        """Wait for the result. The first job inside another shares its thread, if that risks no deadline."""
+        if host := self._host():
+            is_first, host._has_called = not host._has_called, True
+            if is_first and host.scope.deadline <= self._deadline:
+                return self._run_on(host, shares_error=True)
+        return super().result()
+
+    def result_on_this_thread(self) -> T:
+        """Run a step of the current job, such as a poll. If it cannot be interrupted, it holds the job up."""
+        host = self._host()
+        return self._run_on(host, shares_error=False) if host else super().result()
+
+    def advance(self) -> float:
+        if not self._has_started:
+            lock_supervisor_channel()
+            self._start(self.abort)
+            context = contextvars.copy_context()
+            try:
+                start_thread(lambda: context.run(self._run_and_release))
+            except RuntimeError:  # The process may start no more threads.
+                self._end()
+                raise
+        return math.inf
+
+    def _host(self) -> "ThreadJob[Any] | None":
+        parent = self._parent
+        return parent if isinstance(parent, ThreadJob) and parent._thread == threading.get_ident() else None
+
+    def _run_on(self, host: "ThreadJob[Any]", *, shares_error: bool) -> T:
+        # With the host's error, this job's listeners can add what they know to a timeout.
+        self._start(lambda: self.abort(host.error if shares_error else None))
+        if self._deadline < host.scope.deadline or not self._outer_scope:
+            self._tree.wake()  # The waiter has a new deadline to keep.
+        self._run()
+        # The host runs them once it has its own outcome, which a slow release therefore cannot cost.
+        host.scope.releases += [
+            release._replace(only_on_failure=False) if self.error else release
+            for release in self.scope.releases
+        ]
+        self._end()
+        if self._outer_scope:
+            self._outer_scope.check()
+        return self.outcome()
+
+    def _run(self) -> None:
+        self._thread = threading.get_ident()
+        try:
+            with self._entered(), closing_sockets_on_abort(self.scope):
+                self.scope.check()
+                value = self._work()
+            self._settle(value, None)
+        except BaseException as error:
+            # An SDK's own timeout may fire a moment before the waiter's; both mean the deadline.
+            self._tree.keep_deadlines()
+            self.abort(Aborted() if self.scope.expired else error)
+
+    def _run_and_release(self) -> None:
+        self._run()
+        releases = self.scope.releases
+        try:
+            with self._entered():
+                while releases:
+                    release = releases[-1]  # It stays listed while it runs, so that the waiter waits for it.
+                    if self.error or not release.only_on_failure:
+                        release_now(release.what, self.subject, release.run)
+                    releases.remove(release)
+        finally:
+            self._end()
+
+
+def release_now(what: str, owner: object, release: Callable[[], object]) -> None:
+    """Run ``release`` with a deadline of its own. A failure is logged, as it must cost no answer."""
+    try:
+        ThreadJob(
+            release, subject="The platform", timeout=RELEASE_SECONDS, detached=True
+        ).result_on_this_thread()
+    except Exception as error:
+        log.warning("Could not release %s of %s: %s", what, owner, error)

@@ -1,0 +1,29 @@
+"""Rules about statuses and paths that hold whichever HTTP library or SDK sends the request."""
+
+import re
+from urllib.parse import quote, unquote
+
+# Servers differ in what they take for a separator, and some ignore spaces, more dots or a semicolon.
+_PARENT_SEGMENT = re.compile(r"(?:^|[/\\])\s*\.\.[\s.]*(?:[/\\;?#]|$)")
+_MOST_DECODINGS = 5
+
+
+def is_transient_status(status: int) -> bool:
+    """Tell whether an HTTP status says that the same request may succeed later."""
+    return status in (408, 429) or status >= 500
+
+
+def path_segment(identifier: str) -> str:
+    """Return an id as one segment of a URL's path. Dots are escaped too, or ``..`` would climb out."""
+    return quote(identifier, safe="").replace(".", "%2E")
+
+
+def climbs_out(path: str, *, also: re.Pattern[str] | None = None) -> bool:
+    """Tell whether some server could read ``path`` as leaving its base path, or as matching ``also``."""
+    for _ in range(_MOST_DECODINGS):  # Each proxy on the way may decode the path once more.
+        if _PARENT_SEGMENT.search(path) or (also and also.search(path)):
+            return True
+        if (decoded := unquote(path)) == path:
+            return False
+        path = decoded
+    return True

@@ -1,0 +1,96 @@
+"""What differs between Airflow releases: names that moved, and what older triggerers lack."""
+
+import asyncio
+import functools
+import sys
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from airflow import __version__
+from airflow.triggers.base import BaseTrigger
+
+RELEASE = tuple(int(part) for part in __version__.split(".")[:2])
+
+if TYPE_CHECKING or RELEASE >= (3, 0):
+    from airflow.sdk import BaseOperator as BaseOperator
+else:
+    pass
+if TYPE_CHECKING or RELEASE >= (3, 2):
+    from airflow.sdk import conf as conf
+else:
+    pass
+
+REPORTS_KILLS = hasattr(BaseTrigger, "on_kill")
+"""From 3.3. Earlier triggerers cancel a trigger alike for a cleared task and for their own shutdown."""
+
+_TRY_KEY = "deferred_try"
+_TASK_KEY = ("dag_id", "task_id", "run_id", "map_index")
+_STATE_LOOKUP_SECONDS = 60.0  # Hundreds of tasks may be cleared at once, and their requests queue.
+
+# A call's threads inherit it, and other people's triggers never see it.
+_our_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("airflow_consult_loop", default=None)
+
+
+def route_lookups_through_loop() -> None:
+    """Airflow 3.0 to 3.3: make connection look-ups safe on the threads that the running trigger starts.
+
+    There a look-up on any thread but asgiref's can read the triggerer's channel from a second
+    event loop, which breaks it for every trigger. Airflow 2 asks the database, and 3.4 does as we do here.
+    """
+    channel = getattr(sys.modules.get("airflow.jobs.triggerer_job_runner"), "TriggerCommsDecoder", None)
+    if channel is not None and RELEASE < (3, 4):
+        _our_loop.set(asyncio.get_running_loop())
+        _reroute(channel)
+
+
+@functools.cache
+def _reroute(channel: Any) -> None:
+    send = channel.send
+
+    @functools.wraps(send)
+    def routed_send(self: Any, message: Any) -> Any:
+        loop = _our_loop.get()
+        if loop is None or asyncio._get_running_loop():
+            return send(self, message)
+        return asyncio.run_coroutine_threadsafe(self.asend(message), loop).result()
+
+    channel.send = routed_send
+
+
+def announce_try(ti: Any) -> None:
+    """Airflow 3.0 to 3.2: record which try is deferring, as the triggerer has no other way to find out."""
+    if RELEASE >= (3, 0) and not REPORTS_KILLS:
+        ti.xcom_push(key=_TRY_KEY, value=ti.try_number)
+
+
+async def task_state(trigger: Any) -> str | None:
+    """Before Airflow 3.3: return the state of the trigger's try, or ``None`` once it is cleared."""
+    ti = trigger.task_instance
+    lookup = asyncio.to_thread(_state_in_database, ti) if RELEASE < (3, 0) else _state_from_api(ti)
+    # Dropping a request halfway would leave its reply on the channel for somebody else.
+    return await asyncio.wait_for(asyncio.shield(lookup), _STATE_LOOKUP_SECONDS)
+
+
+def _state_in_database(ti: Any) -> str | None:
+    from airflow.models.taskinstance import TaskInstance
+    from airflow.utils.session import create_session
+
+    key = {name: getattr(ti, name) for name in (*_TASK_KEY, "try_number")}
+    with create_session() as session:
+        state: str | None = session.query(TaskInstance.state).filter_by(**key).scalar()
+    return state
+
+
+async def _state_from_api(ti: Any) -> str | None:
+    from airflow.sdk.execution_time import task_runner
+    from airflow.sdk.execution_time.comms import GetTaskStates, GetXCom
+
+    ask: Any = task_runner.SUPERVISOR_COMMS.asend
+    states = await ask(
+        GetTaskStates(dag_id=ti.dag_id, task_ids=[ti.task_id], run_ids=[ti.run_id], map_index=ti.map_index)
+    )
+    announced = await ask(GetXCom(key=_TRY_KEY, **{name: getattr(ti, name) for name in _TASK_KEY}))
+    # A cleared task can be deferred again by the time that its old trigger hears of it.
+    if isinstance(announced.value, int) and announced.value > ti.try_number:
+        return None
+    return next(iter(states.task_states.get(ti.run_id, {}).values()), None)

@@ -1,0 +1,138 @@
+"""The ids by which any process can find a background run again. They are stored in Airflow's database."""
+
+import importlib
+import json
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
+
+from airflow_consult.contract import (
+    BackgroundRunsMixin,
+    BoundManagedAgent,
+    ManagedAgentInvocationError,
+    ManagedAgentRun,
+)
+from airflow_consult.contract._checks import is_plain, is_template
+from airflow_consult.contract._wrappers import agent_behind, with_agent
+
+FORMAT = 1
+"""Of tickets, trigger events and task state. New fields keep it, since readers ignore unknown ones."""
+
+
+def check_format(stored: Mapping[str, Any]) -> None:
+    """Refuse what a later release wrote in a format of its own."""
+    if stored.get("format") != FORMAT:
+        raise ManagedAgentInvocationError(
+            f"This consultation was stored in format {stored.get('format')!r}, and this process reads "
+            f"format {FORMAT}. Install the same airflow-consult-operators on workers and triggerers."
+        )
+
+
+def obstacle_to_deferring(client: object) -> str | None:
+    """Say why a triggerer could not wait for ``client``, or return ``None`` if it could."""
+    if not (_has_runs(client) and (agent := agent_behind(client))):
+        return f"a {type(client).__name__} has no background runs"
+    hook, name = agent.hook, type(agent.hook).__name__
+    if not isinstance(hook, BackgroundRunsMixin):
+        return f"{name} has no background runs"
+    if not (is_template(agent.agent) or agent.capabilities.background):
+        return f"{agent.ref} has no background runs"
+    if _import_path(type(hook)) is None:
+        return f"a triggerer cannot import {name}, which belongs at the top of an installed module"
+    if not hasattr(hook, "settings"):
+        return f"{name} has no settings() from which a triggerer could build it"
+    for setting, value in hook.settings().items():
+        if not is_plain(value):
+            return f"the {setting} of {name} may hold a secret, and belongs in its connection"
+    return None
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """One background run. The fields are the stored format.
+
+    :param hook: The public import path of the hook's class.
+    :param settings: The hook's constructor arguments.
+    :param options: The agent's switches and limits. Other options are left out, as text may hold a secret.
+    :param submitted_at: Seconds since the epoch, as is ``deadline``.
+    """
+
+    hook: str
+    settings: dict[str, Any]
+    agent: str
+    options: dict[str, Any]
+    run_ids: dict[str, str]
+    submitted_at: float
+    deadline: float
+
+    @classmethod
+    def issue(
+        cls, agent: BoundManagedAgent, run: ManagedAgentRun, *, submitted_at: float, deadline: float
+    ) -> Self:
+        """Return the ticket for a run of an agent that has no obstacle to deferring."""
+        hook: Any = agent.hook
+        return cls(
+            hook=str(_import_path(type(hook))),
+            settings=json.loads(json.dumps(hook.settings())),  # Each Airflow stores tuples differently.
+            agent=agent.agent,
+            options={name: value for name, value in agent.options.items() if type(value) in (bool, int)},
+            run_ids=dict(run.ids),
+            submitted_at=submitted_at,
+            deadline=deadline,
+        )
+
+    @classmethod
+    def load(cls, stored: Mapping[str, Any]) -> Self:
+        """Read what :meth:`dump` gave."""
+        check_format(stored)
+        return cls(**{each.name: stored[each.name] for each in fields(cls)})
+
+    def dump(self) -> dict[str, Any]:
+        """Return the ticket as plain JSON data."""
+        return {"format": FORMAT, **asdict(self)}
+
+    @property
+    def run(self) -> ManagedAgentRun:
+        return ManagedAgentRun(self.run_ids)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.time()
+
+    def build_hook(self) -> Any:
+        """Import the hook's class and build it."""
+        module, _, name = self.hook.rpartition(".")
+        hook_class = getattr(importlib.import_module(module), name)
+        if not (isinstance(hook_class, type) and issubclass(hook_class, BackgroundRunsMixin)):
+            raise ManagedAgentInvocationError(f"{self.hook} is not a hook with background runs.")
+        return hook_class(**self.settings)
+
+    def build_client(self, declared: object) -> Any:
+        """Return a client for the agent that has this run, even if the Dag or its templates now name another.
+
+        :param declared: The Dag's client, which has its wrappers and the options that a ticket leaves out.
+        """
+        hook, agent = self.build_hook(), agent_behind(declared)
+        if agent is None or type(agent.hook) is not type(hook):
+            return BoundManagedAgent(hook, self.agent, self.options)
+        agent = BoundManagedAgent(hook, self.agent, {**agent.options, **self.options})
+        return with_agent(declared, agent) if _has_runs(declared) else agent
+
+
+def _has_runs(client: object) -> bool:
+    return all(hasattr(client, method) for method in ("submit", "poll", "cancel", "release"))
+
+
+def _import_path(hook_class: type) -> str | None:
+    """Return the shortest path to a class, so that a stored one survives the renaming of private modules."""
+    # Airflow gives a Dag file's module this prefix, and a triggerer loads no Dag file.
+    if hook_class.__module__.startswith(("unusual_prefix_", "__main__")):
+        return None
+    parts = hook_class.__module__.split(".")
+    for length in range(1, len(parts) + 1):
+        module = ".".join(parts[:length])
+        if getattr(sys.modules.get(module), hook_class.__name__, None) is hook_class:
+            return f"{module}.{hook_class.__name__}"
+    return None

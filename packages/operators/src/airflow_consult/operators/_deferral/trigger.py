@@ -1,0 +1,89 @@
+"""The one trigger for every platform with background runs."""
+
+import asyncio
+import contextlib
+import functools
+import time
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import anyio
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+from airflow_consult.contract._runtime.lifecycle import LATE_POLL_SECONDS, Lifecycle, at_intervals
+from airflow_consult.operators._compat import REPORTS_KILLS, route_lookups_through_loop, task_state
+from airflow_consult.operators._deferral import events
+from airflow_consult.operators._deferral.pollers import Poller
+from airflow_consult.operators._deferral.ticket import Ticket
+
+# A scheduler can fail a task that is queued again before it has heard that the deferring worker left.
+_HANDOVER_SECONDS = 5.0
+_RESUMING_STATES = ("scheduled", "queued", "running")
+
+
+class ManagedAgentTrigger(BaseTrigger):
+    """Waits for a background run to end, and cancels it at its deadline. ``ManagedAgentOperator`` makes it.
+
+    :param ticket: The ids of the hook, the agent and the run, and the deadline.
+    :param poll_interval: Seconds between polls.
+    """
+
+    def __init__(self, *, ticket: Mapping[str, Any], poll_interval: float) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._ticket = Ticket.load(ticket)
+        self._poll_interval = poll_interval
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        """Return the public path of this class, and its arguments."""
+        arguments = {"ticket": self._ticket.dump(), "poll_interval": self._poll_interval}
+        return "airflow_consult.operators.ManagedAgentTrigger", arguments
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        """Fire once, when the run has answered, failed or been cancelled for lateness."""
+        route_lookups_through_loop()
+        handed_over = time.monotonic() + min(self._poll_interval, _HANDOVER_SECONDS)
+        try:
+            try:
+                event = await self._outcome()
+            except Exception as error:
+                event = events.failed(error)
+            await asyncio.sleep(handed_over - time.monotonic())
+        except asyncio.CancelledError:
+            if not REPORTS_KILLS and await self._is_abandoned():
+                await self.on_kill()
+            raise
+        # "airflow dags test" can drop a deferral's own keyword arguments, so the ticket returns this way.
+        payload = {**event, "ticket": self._ticket.dump()}
+        yield TriggerEvent(payload)  # type: ignore[no-untyped-call]
+
+    async def on_kill(self) -> None:
+        """Cancel the run, as its task was cleared or marked failed or successful."""
+        self.log.info("Cancelling the run %s, as its task no longer waits for it.", self._ticket.run_ids)
+        await self._poller.cancel(self._ticket)
+
+    @functools.cached_property
+    def _poller(self) -> Poller:
+        return Poller.of(self._ticket)
+
+    async def _outcome(self) -> Mapping[str, Any]:
+        life = Lifecycle(self._ticket.agent)
+        for wait, limit in life.polls(at_intervals(self._poll_interval, self._ticket.deadline)):
+            await asyncio.sleep(wait)
+            with anyio.move_on_after(limit):
+                life.polled(await self._poller.poll(self._ticket))
+        if life.response:
+            return events.ANSWERED
+        await self._poller.cancel(self._ticket)
+        return events.LATE
+
+    async def _is_abandoned(self) -> bool:
+        try:
+            state = await task_state(self)
+        except Exception as error:
+            self.log.info("Leaving the run going, as the state of its task is unknown: %r", error)
+            return False
+        if state in _RESUMING_STATES:
+            # Another triggerer may have taken over and fired, and then the task is about to fetch the answer.
+            with anyio.move_on_after(LATE_POLL_SECONDS), contextlib.suppress(Exception):
+                return not await self._poller.poll(self._ticket)
+        return state != "deferred"

@@ -1,0 +1,1 @@
+"""Cloud-hosted agents as tools."""

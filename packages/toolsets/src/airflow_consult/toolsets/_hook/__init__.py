@@ -1,0 +1,1 @@
+"""The methods of Airflow hooks as tools."""

@@ -1,0 +1,108 @@
+"""Keeps the requests of an ``HttpHook`` under its connection's base URL."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote, urljoin, urlsplit
+
+from pydantic_ai import ModelRetry
+
+from airflow_consult.contract.adapter import climbs_out
+
+_ABSOLUTE = re.compile(r"\s*(?://|[A-Za-z][A-Za-z0-9+.-]*://)")
+_BACKSLASH_OR_CONTROL = re.compile(r"[\\\x00-\x1f]")
+_ROUTING_HEADER = re.compile(r"host|forwarded|x-(?:forwarded-.*|original-.*|rewrite-url|host|.*method.*)")
+
+
+def is_http_hook(kind: type) -> bool:
+    """Tell whether the class is, or derives from, a hook of Airflow's HTTP provider."""
+    return any(base.__module__ == "airflow.providers.http.hooks.http" for base in kind.__mro__)
+
+
+def check_endpoint(endpoint: Any) -> Any:
+    """Refuse an endpoint that some server could read as lying outside the base URL."""
+    if isinstance(endpoint, str) and (_ABSOLUTE.match(endpoint) or _climbs(re.split("[?#]", endpoint)[0])):
+        raise ValueError("give a path under the API's base URL, without a host, '..' or backslashes")
+    return endpoint
+
+
+def check_headers(headers: Any) -> Any:
+    """Refuse headers with which a proxy or a server would route the request elsewhere."""
+    for name in headers if isinstance(headers, Mapping) else ():
+        if _ROUTING_HEADER.fullmatch(str(name).strip().lower().replace("_", "-")):
+            raise ValueError(f"the header {name} cannot be set")
+    return headers
+
+
+def check_host(hook: Any, connection: Any) -> None:
+    """Refuse a connection without a host, as the endpoint would then supply one."""
+    host = connection.host or getattr(hook, "default_host", "")
+    if not host.rpartition("://")[2].strip("/ "):
+        raise ValueError(
+            f"The connection {connection.conn_id!r} has no host, so the model would choose where its "
+            "requests go. Give the connection a host."
+        )
+
+
+def confine(hook: Any) -> None:
+    """Hold this instance to its base URL, through redirects too, whichever of its methods is called."""
+    if hasattr(hook, "run_and_check"):
+        _confine_requests(hook)
+    else:
+        _confine_aiohttp(hook)
+
+
+def _confine_requests(hook: Any) -> None:
+    get_conn = hook.get_conn
+
+    def get_confined_conn(*args: Any, **kwargs: Any) -> Any:
+        session = get_conn(*args, **kwargs)
+        if hasattr(session, "get_redirect_target"):  # A subclass may give something else.
+            _confine_session(session, hook)
+        return session
+
+    hook.get_conn = get_confined_conn
+
+
+def _confine_session(session: Any, hook: Any) -> None:
+    kind = type(session)
+
+    def send(request: Any, **options: Any) -> Any:
+        if not _is_under(request.url, hook.base_url):
+            raise ModelRetry("That request would leave the API's base URL, so it was not sent.")
+        # Streamed, so that no more of a large body is fetched than the model can be shown.
+        return kind.send(session, request, **{**options, "stream": True})
+
+    def get_redirect_target(response: Any) -> Any:
+        """Give no target for a redirect that leads away, which makes it the response."""
+        location = kind.get_redirect_target(session, response)
+        target = urljoin(response.url, location or "")
+        stays = urlsplit(target)[:2] == urlsplit(response.url)[:2] and _is_under(target, hook.base_url)
+        return location if stays else None
+
+    session.send, session.get_redirect_target = send, get_redirect_target
+
+
+def _confine_aiohttp(hook: Any) -> None:
+    run = hook.run
+
+    async def confined_run(session: Any = None, *args: Any, extra_options: Any = None, **kwargs: Any) -> Any:
+        import aiohttp
+
+        options = {**(extra_options or {}), "allow_redirects": False}
+        # Left to itself, the hook closes its session before anyone has read the body.
+        async with aiohttp.ClientSession() as own:
+            response = await run(session or own, *args, extra_options=options, **kwargs)
+            await response.read()
+            return response
+
+    hook.run = confined_run
+
+
+def _is_under(url: str, base_url: str) -> bool:
+    path, base = urlsplit(url).path, urlsplit(base_url).path.rstrip("/")
+    return not _climbs(path) and f"{unquote(path)}/".startswith(f"{unquote(base)}/")
+
+
+def _climbs(path: str) -> bool:
+    return climbs_out(path, also=_BACKSLASH_OR_CONTROL)

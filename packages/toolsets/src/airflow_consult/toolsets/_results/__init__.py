@@ -1,0 +1,1 @@
+"""What a model is shown of a result: plain data, masked and bounded."""
