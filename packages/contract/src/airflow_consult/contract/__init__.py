@@ -20,7 +20,6 @@ from airflow_consult.contract._values import (
     ManagedAgentRun,
     ManagedAgentUsage,
 )
-from airflow_consult.contract._wrappers import WrapperManagedAgentClient
 
 __all__ = [
     "BackgroundRunsMixin",
@@ -40,6 +39,5 @@ __all__ = [
     "ManagedAgentTimeout",
     "ManagedAgentTransientError",
     "ManagedAgentUsage",
-    "WrapperManagedAgentClient",
     "bucket_of",
 ]

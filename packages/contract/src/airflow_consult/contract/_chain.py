@@ -11,6 +11,7 @@ from airflow_consult.contract._client import job_for, ref_of
 from airflow_consult.contract._cooldown import Cooldowns
 from airflow_consult.contract._errors import bucket_of, mark, never_ran, retry_after
 from airflow_consult.contract._runtime.jobs import Job
+from airflow_consult.contract._runtime.scope import inside
 from airflow_consult.contract._values import (
     ManagedAgentFailure,
     ManagedAgentRef,
@@ -58,7 +59,7 @@ class Chain(Job[ManagedAgentResponse]):
     def advance(self) -> float:
         if not self._has_started:
             self._start(self.abort)
-        with self._entered():
+        with inside(self.scope, self):
             while not (self._settling.locked() or self.scope.expired):
                 due = min([self._hedge_at, *(job.advance() for job in self._running)])
                 if job := next((job for job in self._running if job.is_done), None):

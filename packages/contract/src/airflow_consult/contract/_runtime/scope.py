@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _LOCK_POLL_SECONDS = 0.05
 
@@ -98,19 +98,20 @@ class Scope:
                 interrupt()
 
 
-running_scope: ContextVar[Scope | None] = ContextVar("airflow_consult_scope", default=None)
+running: ContextVar[tuple[Scope | None, Any]] = ContextVar("airflow_consult_scope", default=(None, None))
+"""The current scope, and the job that it belongs to."""
 
 
 @contextlib.contextmanager
-def inside(scope: Scope) -> Iterator[None]:
+def inside(scope: Scope, job: object = None) -> Iterator[None]:
     """Make ``scope`` the current one, so that aborting it aborts the jobs that are made in this block."""
-    token = running_scope.set(scope)
+    token = running.set((scope, job))
     try:
         yield
     finally:
-        running_scope.reset(token)
+        running.reset(token)
 
 
 def current_scope() -> Scope:
     """Return the scope of the call that this thread is running."""
-    return running_scope.get() or Scope()
+    return running.get()[0] or Scope()

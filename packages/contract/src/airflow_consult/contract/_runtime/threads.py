@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from airflow_consult.contract._compat.supervisor import lock_supervisor_channel
 from airflow_consult.contract._runtime.jobs import RELEASE_SECONDS, Job, start_thread
-from airflow_consult.contract._runtime.scope import Aborted
+from airflow_consult.contract._runtime.scope import Aborted, inside
 from airflow_consult.contract._runtime.sockets import closing_sockets_on_abort
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class ThreadJob(Job[T]):
         # With the host's error, this job's listeners can add what they know to a timeout.
         self._start(lambda: self.abort(host.error if shares_error else None))
         if self._deadline < host.scope.deadline or not self._outer_scope:
-            self._tree.wake()  # The waiter has a new deadline to keep.
+            self._wake()  # The waiter has a new deadline to keep.
         self._run()
         # The host runs them once it has its own outcome, which a slow release therefore cannot cost.
         host.scope.releases += [
@@ -77,20 +77,20 @@ class ThreadJob(Job[T]):
     def _run(self) -> None:
         self._thread = threading.get_ident()
         try:
-            with self._entered(), closing_sockets_on_abort(self.scope):
+            with inside(self.scope, self), closing_sockets_on_abort(self.scope):
                 self.scope.check()
                 value = self._work()
             self._settle(value, None)
         except BaseException as error:
             # An SDK's own timeout may fire a moment before the waiter's; both mean the deadline.
-            self._tree.keep_deadlines()
+            self._keep_deadlines()
             self.abort(Aborted() if self.scope.expired else error)
 
     def _run_and_release(self) -> None:
         self._run()
         releases = self.scope.releases
         try:
-            with self._entered():
+            with inside(self.scope, self):
                 while releases:
                     release = releases[-1]  # It stays listed while it runs, so that the waiter waits for it.
                     if self.error or not release.only_on_failure:
@@ -102,9 +102,8 @@ class ThreadJob(Job[T]):
 
 def release_now(what: str, owner: object, release: Callable[[], object]) -> None:
     """Run ``release`` with a deadline of its own. A failure is logged, as it must cost no answer."""
+    job = ThreadJob(release, subject="The platform", timeout=RELEASE_SECONDS, detached=True)
     try:
-        ThreadJob(
-            release, subject="The platform", timeout=RELEASE_SECONDS, detached=True
-        ).result_on_this_thread()
+        job.result_on_this_thread()
     except Exception as error:
         log.warning("Could not release %s of %s: %s", what, owner, error)

@@ -220,7 +220,7 @@ class ManagedAgentToolset(BaseManagedAgentToolset):
             prompt="?", timeout=timeout, vendor_options={} if vendor_options is None else vendor_options
         )
         check_options(client, self._request.vendor_options)
-        self._unrendered = {template: template for template in templates_in(client)}
+        self._unrendered = templates_in(client)
 
     def __repr__(self) -> str:
         options = self._request.vendor_options
