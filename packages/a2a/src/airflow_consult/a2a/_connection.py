@@ -20,10 +20,6 @@ _HEADER_VALUE = re.compile(r"[\t -~]*")
 _SHORTEST_SECRET = 6  # A shorter value would match ordinary words.
 
 
-class UnusableConnection(ValueError):
-    """No request can be made from the connection. The message quotes none of its secrets."""
-
-
 @dataclass(frozen=True, repr=False)
 class HttpSettings:
     """All that a connection says about reaching its server.
@@ -41,19 +37,19 @@ class HttpSettings:
 
     @classmethod
     def of(cls, connection: Any) -> Self:
-        """Read an Airflow connection, raising :class:`UnusableConnection` for a field that is wrong."""
+        """Read an Airflow connection. The ``ValueError`` for a field that is wrong quotes no secret."""
         try:
             return cls._read(connection)
-        except UnusableConnection as fault:
-            raise UnusableConnection(f"The connection {connection.conn_id!r} {fault}") from None
+        except ValueError as fault:
+            raise ValueError(f"The connection {connection.conn_id!r} {fault}") from None
 
     @classmethod
     def _read(cls, connection: Any) -> Self:
         extra = connection.extra_dejson
         if not isinstance(extra, dict):
-            raise UnusableConnection("has an extra that is not a JSON object. Make it one.")
+            raise ValueError("has an extra that is not a JSON object. Make it one.")
         if _flag(extra.get("srv_lookup")):
-            raise UnusableConnection("sets srv_lookup, which is not supported. Name the server itself.")
+            raise ValueError("sets srv_lookup, which is not supported. Name the server itself.")
         url = _url(connection)
         headers = _headers(extra)
         login, password = connection.login or url.username, connection.password or url.password
@@ -80,15 +76,15 @@ def _url(connection: Any) -> httpx2.URL:
         if connection.port:
             url = url.copy_with(port=int(connection.port))
     except (httpx2.InvalidURL, ValueError):
-        raise UnusableConnection("has a host or port that makes no URL. Correct it.") from None
+        raise ValueError("has a host or port that makes no URL. Correct it.") from None
     if url.scheme not in ("http", "https"):
-        raise UnusableConnection(
+        raise ValueError(
             f"has the schema {url.scheme or scheme!r}. Use http or https, and put any base path in the host."
         )
     if not url.host:
-        raise UnusableConnection("has no host. Give it the agent's address.")
+        raise ValueError("has no host. Give it the agent's address.")
     if url.query or url.fragment:
-        raise UnusableConnection("has a query or fragment in its host. Put a query in the agent's path.")
+        raise ValueError("has a query or fragment in its host. Put a query in the agent's path.")
     return url
 
 
@@ -101,7 +97,7 @@ def _headers(extra: dict[str, Any]) -> httpx2.Headers:
         if isinstance(value, dict | list) or not (
             _HEADER_NAME.fullmatch(name.strip()) and _HEADER_VALUE.fullmatch(text)
         ):
-            raise UnusableConnection(
+            raise ValueError(
                 f"has the extra {name!r}, which cannot be sent as a header. "
                 "Give each header an extra of its own, with one line of ASCII text."
             )
@@ -130,7 +126,7 @@ def _tls(extra: dict[str, Any], trust_env: bool) -> ssl.SSLContext | None:
             # With no password given, OpenSSL would wait for one on the terminal.
             context.load_cert_chain(certificate, key, password="")
     except (OSError, TypeError, ValueError) as error:
-        raise UnusableConnection(
+        raise ValueError(
             f"has a verify or cert that cannot be loaded ({error}). Give the paths of PEM files."
         ) from None
     return context
@@ -148,7 +144,7 @@ def _proxy(extra: dict[str, Any], url: httpx2.URL) -> str | None:
     try:
         httpx2.Proxy(address)
     except (httpx2.InvalidURL, ValueError):
-        raise UnusableConnection("has a proxy that is not a proxy's URL. Correct it.") from None
+        raise ValueError("has a proxy that is not a proxy's URL. Correct it.") from None
     return address
 
 

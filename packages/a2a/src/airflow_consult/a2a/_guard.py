@@ -1,29 +1,17 @@
-"""Lets the hook be imported and give its SDK client where the contract is not installed."""
+"""The hook where the contract is not installed: it gives its SDK client, and refuses the rest."""
 
-from importlib.util import find_spec
 from typing import NoReturn
+
+from airflow.exceptions import AirflowOptionalProviderFeatureException
 
 from airflow_consult.a2a._sdk import A2ASdkHook
 
 
 class A2AAgentHook(A2ASdkHook):
-    """The hook without the contract."""
-
     def agent(self, *args: object, **kwargs: object) -> NoReturn:
-        from airflow.exceptions import AirflowOptionalProviderFeatureException
-
         raise AirflowOptionalProviderFeatureException(
             "Consulting an agent needs an extra: install airflow-consult-a2a[contract], "
             "or airflow-consult-a2a[common.ai] to get the toolsets too."
         )
 
     resolve_agent = get_agent_capabilities = invoke_agent = agent
-
-
-def hook_class() -> type[A2ASdkHook]:
-    # Only absence counts, so that a broken contract shows its own error.
-    if find_spec("airflow_consult.contract") is None:
-        return A2AAgentHook
-    from airflow_consult.a2a import _hook
-
-    return _hook.A2AAgentHook

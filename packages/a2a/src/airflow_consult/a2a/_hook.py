@@ -6,7 +6,6 @@ from airflow_consult.a2a._path import parse_path
 from airflow_consult.a2a._sdk import A2ASdkHook
 from airflow_consult.contract import (
     ManagedAgentCapabilities,
-    ManagedAgentInvocationError,
     ManagedAgentRef,
     ManagedAgentResponse,
     ManagedAgentRun,
@@ -15,7 +14,6 @@ from airflow_consult.contract.adapter import AgentOptions, BackgroundVendorHook,
 
 if TYPE_CHECKING:
     from airflow_consult.a2a._agent import RemoteAgent
-    from airflow_consult.a2a._connection import HttpSettings
 
 _CAPABILITIES = ManagedAgentCapabilities(sessions=True, structured_output=True, trace=True, background=True)
 
@@ -55,17 +53,6 @@ class A2AAgentHook(BackgroundVendorHook[AgentOptions], A2ASdkHook):
         from airflow_consult.a2a._card import discover
         from airflow_consult.a2a._server import Server, connect
 
-        settings = self.cached("settings", self._checked_settings)
-        server = Server(self.cached("client", lambda: connect(settings)), settings, call)
-        interface = self.cached(
-            ("card", call.agent), lambda: discover(server, parse_path(call.agent), self.advertised_url)
-        )
-        return RemoteAgent(server, interface)
-
-    def _checked_settings(self) -> "HttpSettings":
-        from airflow_consult.a2a._connection import UnusableConnection
-
-        try:
-            return self._http_settings()
-        except UnusableConnection as error:
-            raise ManagedAgentInvocationError(str(error)) from None
+        settings, client = self.connected(lambda: connect(self._http_settings()))
+        server, path = Server(client, settings, call), parse_path(call.agent)
+        return RemoteAgent(server, self.cached(path, lambda: discover(server, path, self.advertised_url)))

@@ -15,21 +15,19 @@ _MOST_REDIRECTS = 5
 _CREDENTIAL_HEADER = re.compile("auth|cookie|key|secret|token")
 
 
-def connect(settings: HttpSettings) -> httpx2.Client:
-    """Return the client that all of a connection's agents share."""
+def connect(settings: HttpSettings) -> tuple[HttpSettings, httpx2.Client]:
+    """Return the settings with the client that all of a connection's agents share."""
     for name, value in settings.headers.items():
         if _CREDENTIAL_HEADER.search(name) and (token := value.rpartition(" ")[2]) in settings.secrets:
             register_secret(token)
     proxy = settings.proxy or (None if settings.trust_env else "")
     client = new_client(verify=settings.tls, proxy=proxy, headers=settings.headers)
     client.headers["Accept"] = "application/json"
-    return client
+    return settings, client
 
 
 class Server(Api):
     """The server behind a connection. Its paths are whole URLs, as cards give them."""
-
-    request_id_headers = ()
 
     def __init__(self, client: httpx2.Client, settings: HttpSettings, call: Exchange[Any]) -> None:
         super().__init__(client, call)

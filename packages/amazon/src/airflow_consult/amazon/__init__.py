@@ -1,5 +1,6 @@
 """Consult Amazon Bedrock AgentCore agents from Airflow."""
 
+from importlib import import_module, util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -10,8 +11,13 @@ __all__ = ["BedrockAgentCoreHook"]
 
 def __getattr__(name: str) -> Any:
     # Airflow imports this package to list its providers, too early to import a hook.
-    if name in __all__:
-        from airflow_consult.amazon._guard import hook_class
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # Only the contract's absence counts, so that a broken one shows its own error.
+    module = "_hook" if util.find_spec("airflow_consult.contract") else "_guard"
+    return getattr(import_module(f"{__name__}.{module}"), name)
 
-        return hook_class()
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+def get_provider_info() -> dict[str, str]:
+    package = "airflow-consult-amazon"
+    return {"package-name": package, "name": package, "description": str(__doc__)}

@@ -61,10 +61,9 @@ def _payload(call: Consultation[AgentCoreOptions]) -> dict[str, Any]:
 def _ask_harness(
     client: Any, arn: AgentArn, call: Consultation[AgentCoreOptions], arguments: dict[str, str]
 ) -> Answer:
-    turns = call.turns()
-    if others := {role for role, _ in turns} - {"user", "assistant"}:
-        raise ValueError(f"A harness takes only user and assistant messages; got the role {min(others)!r}.")
-    messages = [{"role": role, "content": [{"text": text}]} for role, text in turns]
+    messages = [
+        {"role": role, "content": [{"text": text}]} for role, text in call.turns(("user", "assistant"))
+    ]
     with call.sending():
         reply = client.invoke_harness(harnessArn=arn.resource, messages=messages, **arguments)
     call.trace_ref = reply["ResponseMetadata"].get("RequestId")

@@ -24,21 +24,15 @@ _REJECTIONS = {
 class AgentEndpoint(Api):
     """One agent's endpoint, for the length of one call."""
 
-    request_id_headers = ("x-request-id", "apim-request-id")
-
     def __init__(self, project: Project, call: Exchange[Any]) -> None:
-        super().__init__(project.client, call)
-        self._project = project
+        super().__init__(project.client, call, project.credentials, ("x-request-id", "apim-request-id"))
+        self._url = f"{project.endpoint}/agents/{AgentId.parse(call.agent).name}/endpoint"
         self.sandbox: str | None = None
         """The sandbox that the call runs in, as far as is known. A prompt agent has none."""
 
     def url(self, path: str) -> str:
         path, _, query = path.partition("?")
-        endpoint = f"{self._project.endpoint}/agents/{AgentId.parse(self.call.agent).name}/endpoint"
-        return f"{endpoint}/{path}?api-version=v1{query and '&'}{query}"
-
-    def credentials(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self._project.token()}"}
+        return f"{self._url}/{path}?api-version=v1{query and '&'}{query}"
 
     def judge(self, response: httpx2.Response) -> None:
         sandbox, body = response.headers.get(SANDBOX_HEADER), None

@@ -9,7 +9,6 @@ from airflow_consult.azure._sdk import FoundrySdkHook
 from airflow_consult.contract import (
     BoundManagedAgent,
     ManagedAgentCapabilities,
-    ManagedAgentInvocationError,
     ManagedAgentRef,
     ManagedAgentResponse,
     ManagedAgentRun,
@@ -85,7 +84,4 @@ class FoundryAgentHook(BackgroundVendorHook[FoundryOptions], FoundrySdkHook):
         from airflow_consult.azure._project import Project
         from airflow_consult.azure._responses import Responses
 
-        try:
-            return Responses(self.cached("project", lambda: Project(self._access())), call)
-        except ValueError as error:
-            raise ManagedAgentInvocationError(str(error)) from error
+        return Responses(self.connected(lambda: Project(self._access())), call)

@@ -27,9 +27,8 @@ class Project:
             lambda token: token.expires_on - time.time() >= _RENEW_BEFORE_SECONDS
         )
 
-    def token(self) -> str:
-        """Return a token that is not about to expire."""
-        return self._token.get(self._fetch).token
+    def credentials(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._token.get(self._fetch).token}"}
 
     def _fetch(self) -> AccessToken:
         try:

@@ -98,11 +98,7 @@ def _input(call: Consultation[FoundryOptions]) -> str | list[dict[str, str]]:
     if call.request.prompt is not None:
         return call.request.prompt
     # Foundry accepts parts of type "text" and then drops them. Plain strings arrive, from every role.
-    items = [{"type": "message", "role": role, "content": text} for role, text in call.turns()]
-    for item in items:
-        if item["role"] not in _ROLES:
-            raise ValueError(f"{call.ref} takes no role {item['role']!r}. Use one of {', '.join(_ROLES)}.")
-    return items
+    return [{"type": "message", "role": role, "content": text} for role, text in call.turns(_ROLES)]
 
 
 def _id_of(resource: Any, what: str) -> str:

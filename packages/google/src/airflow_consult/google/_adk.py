@@ -29,12 +29,7 @@ def consult(engine: Engine, call: Consultation[Any]) -> ManagedAgentResponse:
 
 
 def _turns(call: Consultation[Any]) -> list[tuple[str, str]]:
-    turns = call.turns()
-    if unknown := [role for role, _ in turns if role not in _ROLES]:
-        raise ValueError(
-            f"{call.ref} takes only user and assistant messages; got the role {unknown[0]!r}. "
-            "Put instructions in a user message."
-        )
+    turns = call.turns(_ROLES)
     if turns[-1][0] != "user":
         raise ValueError(f"{call.ref} answers the last message, so that one must have the role 'user'.")
     return [(_ROLES[role], text) for role, text in turns]

@@ -17,3 +17,8 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def get_provider_info() -> dict[str, str]:
+    package = "airflow-consult-operators"
+    return {"package-name": package, "name": package, "description": str(__doc__)}

@@ -61,9 +61,7 @@ class CortexAgentHook(BackgroundVendorHook[CortexOptions], CortexSdkHook):
         self._run(call).release(run)
 
     def _run(self, call: CortexCall) -> "Run":
-        from airflow_consult.snowflake._api import Login, SnowflakeApi
+        from airflow_consult.snowflake._login import Login
         from airflow_consult.snowflake._runs import Run
 
-        return Run(
-            SnowflakeApi(self.cached("login", lambda: Login(self.snowflake_conn_id, self._account)), call)
-        )
+        return Run(self.connected(lambda: Login(self.snowflake_conn_id, self._account)), call)

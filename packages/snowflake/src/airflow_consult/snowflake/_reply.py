@@ -10,19 +10,8 @@ from airflow_consult.contract import (
     ManagedAgentRejected,
     ManagedAgentUsage,
 )
-from airflow_consult.contract.adapter import shortened
-from airflow_consult.contract.adapter.replies import (
-    Answer,
-    cut_short,
-    dig,
-    ended_on_tool,
-    objects,
-    read_text,
-    reported,
-    string,
-    total_usage,
-    waiting,
-)
+from airflow_consult.contract.adapter import replies, shortened
+from airflow_consult.contract.adapter.replies import Answer, dig, objects, string
 from airflow_consult.snowflake._tables import render_table
 
 log = logging.getLogger(__name__)
@@ -44,9 +33,9 @@ def run_failure(reply: Object) -> ManagedAgentError | None:
     if "content" not in reply and "message" in reply:  # The body of an HTTP error, under a status of 200.
         error = reply
     if status == "error" or (any(error.values()) if isinstance(error, dict) else error):
-        return reported(dig(error, "message") or error, dig(error, "code"))
+        return replies.reported(dig(error, "message") or error, dig(error, "code"))
     if is_running(reply):
-        return cut_short()
+        return replies.cut_short()
     if status in ("", "completed", "success"):
         return None
     return ManagedAgentInvocationError(
@@ -62,7 +51,7 @@ def answer_in(reply: Object, agent: ManagedAgentRef, max_table_rows: int) -> Ans
     content = objects(reply.get("content"))
     _check_finished(content)
     parts = (_shown(item, content, max_table_rows).strip("\n") for item in content)
-    found = read_text("\n\n".join(part for part in parts if part.strip()))
+    found = replies.read_text("\n\n".join(part for part in parts if part.strip()))
     # First, because a long answer is cut from its end on the way to a model.
     text = "\n\n".join([*_notes(reply, agent), found.text])
     run_id = string(dig(reply, "metadata", "run_id"))
@@ -79,14 +68,14 @@ def _check_finished(content: list[Object]) -> None:
         if string(use.get("tool_use_id")) in answered:
             continue
         if dig(use, "permission", "options"):
-            raise waiting()
+            raise replies.waiting()
         if _is_true(use.get("client_side_execute")):
             raise ManagedAgentInvocationError(
                 f"The agent stopped for its caller to run the tool {string(use.get('name'))!r}.",
                 remedy="Give the agent only tools that Snowflake runs.",
             )
         if use is content[-1].get("tool_use"):
-            raise ended_on_tool()
+            raise replies.ended_on_tool()
     questions = [string(item.get("text")).strip() for item in content if _is_true(item.get("is_elicitation"))]
     if questions:
         raise ManagedAgentRejected(
@@ -138,4 +127,4 @@ def _notes(reply: Object, agent: ManagedAgentRef) -> list[str]:
 def _usage(reply: Object) -> ManagedAgentUsage | None:
     models = objects(dig(reply, "metadata", "usage", "tokens_consumed"))
     kinds = ("input_tokens", "output_tokens")
-    return total_usage({kind: dig(model, kind, "total") for kind in kinds} for model in models)
+    return replies.total_usage({kind: dig(model, kind, "total") for kind in kinds} for model in models)

@@ -15,8 +15,9 @@ from airflow_consult.contract import (
 from airflow_consult.contract.adapter import Consultation, Ownership
 from airflow_consult.contract.adapter.http import Api
 from airflow_consult.contract.adapter.replies import dig, string
+from airflow_consult.snowflake._login import Login
 from airflow_consult.snowflake._name import parse_name
-from airflow_consult.snowflake._options import CortexOptions
+from airflow_consult.snowflake._options import CortexCall, CortexOptions
 from airflow_consult.snowflake._reply import answer_in, is_running, run_failure
 from airflow_consult.snowflake._stream import EVENTS, receive
 from airflow_consult.snowflake._threads import Threads, whole_number
@@ -28,8 +29,9 @@ _RUN_ID = re.compile(r"[\w-]{1,128}", re.ASCII)
 class Run:
     """One run, as far as one call knows it."""
 
-    def __init__(self, api: Api) -> None:
-        self._api, self._call, self._threads = api, api.call, Threads(api)
+    def __init__(self, login: Login, call: CortexCall) -> None:
+        self._api = Api(login.client, call, login.headers, ["X-Snowflake-Request-ID"])
+        self._call, self._threads = call, Threads(self._api)
         self._thread: int | None = None
         self._id: str | None = None
         self._is_over = False

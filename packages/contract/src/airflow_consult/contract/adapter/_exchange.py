@@ -5,7 +5,7 @@ import email.utils
 import socket
 import ssl
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from airflow_consult.contract._runtime.scope import Release, Scope, current_scope
@@ -161,18 +161,16 @@ class Consultation(Exchange[OptionsT]):
         if self.ownership != "named":
             self.release_later(what, release, only_on_failure=self.ownership == "kept", if_sent=if_sent)
 
-    def turns(self) -> list[tuple[str, str]]:
-        """Return the request as ``(role, text)`` pairs, for platforms that take only text."""
+    def turns(self, roles: Collection[str] | None = None) -> list[tuple[str, str]]:
+        """Return the request as ``(role, text)`` pairs, for platforms that take only text, or some ``roles``."""
         turns = []
         for message in self.request.as_messages():
-            for part in message["content"]:
-                if not isinstance(part.get("text"), str):
-                    raise ValueError(
-                        f"{self.ref} takes only text parts; got one of type {part.get('type')!r}."
-                    )
-            turns.append(
-                (message["role"].strip().lower(), "\n\n".join(p["text"] for p in message["content"]))
-            )
+            role, parts = message["role"].strip().lower(), message["content"]
+            if roles is not None and role not in roles:
+                raise ValueError(f"{self.ref} takes no role {role!r}. Use one of {', '.join(roles)}.")
+            if others := [part.get("type") for part in parts if not isinstance(part.get("text"), str)]:
+                raise ValueError(f"{self.ref} takes only text parts; got one of type {others[0]!r}.")
+            turns.append((role, "\n\n".join(part["text"] for part in parts)))
         return turns
 
     def transcript(self) -> str:

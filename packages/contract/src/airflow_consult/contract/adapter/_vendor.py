@@ -63,6 +63,13 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
         entries = vars(self).setdefault("_cache", {})
         return cast(T, entries.setdefault((connection_id(self), key), Shared()).get(build))
 
+    def connected(self, connect: Callable[[], T]) -> T:
+        """Cache what ``connect`` builds from the connection. Its ``ValueError`` is the connection's fault."""
+        try:
+            return self.cached("connection", connect)
+        except ValueError as error:
+            raise ManagedAgentInvocationError(str(error)) from None
+
     def settings(self) -> dict[str, Any]:
         """Return the constructor arguments that would build this hook again, leaving out defaults."""
         parameters = inspect.signature(type(self)).parameters

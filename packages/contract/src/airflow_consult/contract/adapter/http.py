@@ -6,8 +6,9 @@ It needs the contract's ``http`` extra. Import it at the first call, not when a 
 import contextlib
 import json
 import ssl
-from collections.abc import Container, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import httpx2
 
@@ -44,17 +45,19 @@ def new_client(
     return client
 
 
+@dataclass
 class Api:
-    """A platform's HTTP API, for the length of one call. A subclass adds credentials or statuses of its own.
+    """A platform's HTTP API, for the length of one call. A subclass adds paths or statuses of its own.
 
     :param client: From :func:`new_client`. Paths are taken to be under its ``base_url``.
+    :param credentials: Gives the headers that may change from one request to the next, as a token does.
+    :param request_id_headers: The headers that may give ``call.trace_ref``.
     """
 
-    request_id_headers: ClassVar[Sequence[str]] = ("X-Request-Id",)
-    """The headers that may give ``call.trace_ref``."""
-
-    def __init__(self, client: httpx2.Client, call: Exchange[Any]) -> None:
-        self.client, self.call = client, call
+    client: httpx2.Client
+    call: Exchange[Any]
+    credentials: Callable[[], Mapping[str, str]] = dict
+    request_id_headers: Sequence[str] = ()
 
     @contextlib.contextmanager
     def open(
@@ -119,10 +122,6 @@ class Api:
     def url(self, path: str) -> str:
         """Return the address of ``path``."""
         return str(self.client.base_url).rstrip("/") + path
-
-    def credentials(self) -> Mapping[str, str]:
-        """Return the headers that may change from one request to the next, as a token does."""
-        return {}
 
     def send(self, request: httpx2.Request) -> httpx2.Response:
         """Send the request once, and return the response unread."""

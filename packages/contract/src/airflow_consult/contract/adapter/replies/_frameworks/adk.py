@@ -4,16 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import text_of
-from airflow_consult.contract.adapter.replies._failures import (
-    cut_short,
-    ended_on_tool,
-    no_answer,
-    reported,
-    stop_failure,
-    waiting,
-)
 from airflow_consult.contract.adapter.replies._reasoning import data_answer, without_inline_reasoning
 from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._stated_errors import error_in
@@ -37,7 +30,7 @@ def read(frames: list[Any]) -> Answer:
         _see(root, event)
     answers = list(root.answers())
     if not answers:
-        raise no_answer()
+        raise failures.no_answer()
     if len(answers) > 1:
         answers = [Answer("\n\n".join(without_inline_reasoning(answer.text) for answer in answers))]
     whole = (event for event in events if not event.get("partial"))
@@ -113,7 +106,7 @@ def _see(root: _Branch, event: Object) -> None:
     if failure:
         branch.problem = failure
     elif event.get("partial"):
-        branch.problem = branch.problem or cut_short()
+        branch.problem = branch.problem or failures.cut_short()
     elif event.get("output") is not None:
         branch.say(data_answer(event["output"]), event)
     elif any(first(parts[at], *_CALL) for at in steps):
@@ -124,32 +117,34 @@ def _see(root: _Branch, event: Object) -> None:
     elif (text := text_of(parts[steps[-1] + 1 :] if steps else parts)).strip():
         branch.say(Answer(text), event)
     elif steps or any(part.get("thought") for part in parts):
-        branch.problem = ended_on_tool() if steps else no_answer()
+        branch.problem = failures.ended_on_tool() if steps else failures.no_answer()
 
 
 def _failure(event: Object) -> Exception | None:
-    if failure := stop_failure(first(event, "finish_reason", "finishReason")):
+    if failure := failures.stop_failure(first(event, "finish_reason", "finishReason")):
         return failure
     code, message = first(event, "error_code", "errorCode"), first(event, "error_message", "errorMessage")
-    return reported(message, code) if (code or message) and code != "STOP" else None
+    return failures.reported(message, code) if (code or message) and code != "STOP" else None
 
 
 def _see_calls(branch: _Branch, event: Object, parts: list[Object]) -> None:
     names = [string(dig(first(part, *_CALL), "name")) for part in parts]
     # Later agents of a sequence run on regardless, but the approval or credential is still awaited.
     if any(name.startswith("adk_request_") for name in names):
-        raise waiting()
+        raise failures.waiting()
     if "exit_loop" in names and branch.author in (None, event["author"]) and (text := text_of(parts)).strip():
         branch.say(Answer(text), event)
     branch.problem = (
-        waiting() if first(event, "long_running_tool_ids", "longRunningToolIds") else ended_on_tool()
+        failures.waiting()
+        if first(event, "long_running_tool_ids", "longRunningToolIds")
+        else failures.ended_on_tool()
     )
 
 
 def _see_results(branch: _Branch, event: Object, results: list[Object]) -> None:
     actions = event.get("actions")
     if not first(actions, "skip_summarization", "skipSummarization"):
-        branch.problem = branch.problem or ended_on_tool()
+        branch.problem = branch.problem or failures.ended_on_tool()
     elif dig(actions, "escalate") and (branch.answer or branch.members):
         # The tool only ends a loop, so what was said before it stands.
         branch.answer, branch.problem = (branch.answer and branch.revised) or branch.answer, None

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
-from airflow_consult.contract.adapter.replies._failures import ended_on_tool
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._shapes import dig, first, objects
 from airflow_consult.contract.adapter.replies._usage import total_usage
@@ -27,7 +27,7 @@ def read(frames: list[Any]) -> Answer:
     if said and (calls_tool(said[-1]) or said[-1].get("role") == "tool"):
         summary = result["summary"]
         if not summary or summary == said[-1].get("content"):
-            raise ended_on_tool()
+            raise failures.ended_on_tool()
     summary = dig(result, "summary", "content") or result["summary"]
     answer = Answer(summary.rstrip()) if isinstance(summary, str) else data_answer(summary)
     if not answer.text and said:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._failures import cut_short, ended_on_tool, reported, waiting
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._shapes import dig, objects, string
 
@@ -19,7 +19,7 @@ def read(frames: list[Any]) -> Answer:
     for event in objects(frames):
         kind = event.get("type")
         if kind == "RUN_ERROR":
-            raise reported(event.get("message"), event.get("code"))
+            raise failures.reported(event.get("message"), event.get("code"))
         if kind in ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK"):
             if used_tool or event.get("messageId", message) != message:
                 pieces, message, used_tool = [], event.get("messageId"), False
@@ -29,11 +29,11 @@ def read(frames: list[Any]) -> Answer:
         elif kind == "RUN_FINISHED":
             finished = event
     if finished is None:
-        raise cut_short()
+        raise failures.cut_short()
     if "interrupt" in (finished.get("outcome"), dig(finished, "outcome", "type")):
-        raise waiting()
+        raise failures.waiting()
     result = data_answer(finished.get("result"))
     if used_tool and not result.text:
-        raise ended_on_tool()
+        raise failures.ended_on_tool()
     answer = Answer("".join(pieces), structured=result.structured) if pieces and not used_tool else result
     return answer.of_run(None, finished.get("runId"))

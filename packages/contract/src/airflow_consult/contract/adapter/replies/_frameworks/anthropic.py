@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import text_of
-from airflow_consult.contract.adapter.replies._failures import check_stop, cut_short, ended_on_tool
 from airflow_consult.contract.adapter.replies._shapes import Object, dig, objects
 from airflow_consult.contract.adapter.replies._usage import total_usage
 
@@ -26,7 +26,7 @@ def read(frames: list[Any]) -> Answer:
         elif event.get("type") == "message_delta":
             stop = dig(event, "delta", "stop_reason")
             usage[-1]["output_tokens"] = dig(event, "usage", "output_tokens")
-    check_stop(stop)
+    failures.check_stop(stop)
     if stop in (None, "tool_use"):
-        raise ended_on_tool() if stop else cut_short()
+        raise failures.ended_on_tool() if stop else failures.cut_short()
     return Answer(text_of(deltas)).of_run(total_usage(usage), trace_ref)

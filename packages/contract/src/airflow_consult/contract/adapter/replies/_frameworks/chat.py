@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import calls_tool, content_of, text_of
 from airflow_consult.contract.adapter.replies._envelopes import BOOKKEEPING, own_fields, with_bookkeeping
-from airflow_consult.contract.adapter.replies._failures import blocked, ended_on_tool
 from airflow_consult.contract.adapter.replies._shapes import Object, dig
 from airflow_consult.contract.adapter.replies._usage import total_usage
 
@@ -31,7 +31,7 @@ def read(frames: list[Any]) -> Answer:
     messages = [message for message in map(_last_message, frames) if message]
     message = messages[-1]
     if message.get("refusal"):
-        raise blocked("refusal")
+        raise failures.blocked("refusal")
     # With no tool step between them, plain texts that follow one another are pieces of one message.
     in_pieces = all(isinstance(dig(frame, "content"), str) for frame in frames) and not any(
         map(calls_tool, messages)
@@ -40,7 +40,7 @@ def read(frames: list[Any]) -> Answer:
     usage = total_usage(dig(each, "metadata", "usage") for each in messages)
     answer = with_bookkeeping(Answer(text, usage=usage), message)
     if calls_tool(message):
-        raise ended_on_tool()
+        raise failures.ended_on_tool()
     return answer
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import calls_tool, is_reasoning, text_of
-from airflow_consult.contract.adapter.replies._failures import ended_on_tool
 
 _TEXT_KEYS = frozenset({"type", "text", "index", "id", "extras", "annotations", "citations"})
 
@@ -25,7 +25,7 @@ def read(frames: list[Any]) -> Answer:
         else:
             pieces.append(text_of(frame))
     if used_tool and not any(pieces):
-        raise ended_on_tool()
+        raise failures.ended_on_tool()
     return Answer("".join(pieces))
 
 

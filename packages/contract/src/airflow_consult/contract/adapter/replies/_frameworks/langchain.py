@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import text_of
-from airflow_consult.contract.adapter.replies._failures import ended_on_tool, reached_limit
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._shapes import dig, first, objects
 
@@ -33,9 +33,9 @@ def recognises(frame: Any) -> bool:
 def read(frames: list[Any]) -> Answer:
     output = first(frames[-1], "output", "answer", "result")
     if output is None:
-        raise ended_on_tool()
+        raise failures.ended_on_tool()
     if isinstance(output, str) and output.startswith("Agent stopped due to "):
-        raise reached_limit("iterations or time")
+        raise failures.reached_limit("iterations or time")
     if any(dig(block, "type") == "text" for block in objects(output)):
         return Answer(text_of(output))
     return data_answer(output)

@@ -3,18 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
 from airflow_consult.contract.adapter.replies._envelopes import envelope_key, own_fields
-from airflow_consult.contract.adapter.replies._failures import (
-    check_stop,
-    cut_short,
-    ended_on_tool,
-    no_answer,
-    reached_limit,
-    reported,
-    waiting,
-)
 from airflow_consult.contract.adapter.replies._json import data_in
 from airflow_consult.contract.adapter.replies._reasoning import data_answer, revived
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
@@ -143,7 +135,7 @@ class _Run:
         elif _is_message(payload):
             self._see_message(payload)
         elif "__interrupt__" in payload:
-            raise waiting()
+            raise failures.waiting()
         elif mode == "updates" or (mode != "values" and _wraps_update(payload)):
             for update in payload.values():
                 for each in objects(update if isinstance(update, list) else [update]):
@@ -165,7 +157,7 @@ class _Run:
 
     def _see_state(self, state: Object) -> None:
         if "__interrupt__" in state:
-            raise waiting()
+            raise failures.waiting()
         self.state.update(state)
         for message in _messages(state):
             if isinstance(message, list) and len(message) == 2:
@@ -202,9 +194,9 @@ class _Run:
 
     def answer(self, *, streamed: bool) -> Answer:
         last = next(reversed(self.messages.values()), _Message("human", finished=True))
-        check_stop(last.stop)
+        failures.check_stop(last.stop)
         if self.running or not last.finished:
-            raise cut_short()
+            raise failures.cut_short()
         usage = total_usage(report for message in self.messages.values() for report in message.usage)
         return self._final(last, streamed).of_run(usage, self.run_id or (last.role == "ai" and last.id))
 
@@ -217,15 +209,15 @@ class _Run:
             if failure := error_in(rest):
                 raise failure
             if not any(rest[key] for key in own_fields(rest)):
-                raise no_answer()
+                raise failures.no_answer()
             return data_answer(rest[key] if (key := envelope_key(rest)) else rest)
         # A run that returns after a tool's message has a return_direct tool; a stream may just have been cut.
         if last.calls_tool or (last.role == "tool" and streamed):
-            raise ended_on_tool()
+            raise failures.ended_on_tool()
         if last.failed:
-            raise reported(text)
+            raise failures.reported(text)
         if text == _OUT_OF_STEPS:
-            raise reached_limit("steps")
+            raise failures.reached_limit("steps")
         return Answer(text, structured=data_in(text) or data_answer(rest or None).structured)
 
 

@@ -2,15 +2,9 @@
 
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
-from airflow_consult.contract.adapter.replies._failures import (
-    check_stop,
-    cut_short,
-    ended_on_tool,
-    no_answer,
-    waiting,
-)
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects
 from airflow_consult.contract.adapter.replies._usage import total_usage
@@ -28,12 +22,12 @@ def read(frames: list[Any]) -> Answer:
     responses = list(filter(recognises, frames))
     last = responses[-1]
     if dig(frames[-1], "prefix") is not None:
-        raise waiting()
+        raise failures.waiting()
     if "current_agent_name" in last and not isinstance(last.get("response"), dict):
-        raise cut_short()
+        raise failures.cut_short()
     # What a query engine says when it retrieved nothing.
     if last.get("response") == "Empty Response":
-        raise no_answer()
+        raise failures.no_answer()
     calls = [each for each in responses if "retry_messages" in each] or [last]
     usage = total_usage(dig(each, "raw", "usage") or dig(each, "raw", "usage_metadata") for each in calls)
     return _answer(last, streamed=len(frames) > 1).of_run(usage)
@@ -43,7 +37,7 @@ def _answer(response: Object, *, streamed: bool) -> Answer:
     if response.get("structured_response"):
         return data_answer(response["structured_response"])
     raw = response.get("raw")
-    check_stop(
+    failures.check_stop(
         first(next(iter(objects(dig(raw, "choices"))), raw), "finish_reason", "stop_reason", "stopReason")
     )
     message = first(response, "response", "message", "text") or response
@@ -51,5 +45,5 @@ def _answer(response: Object, *, streamed: bool) -> Answer:
         return data_answer(None if message is response else message)
     # A workflow's closing result lists the calls that it made; a step in its stream, those still to make.
     if calls_tool(message) or (streamed and response.get("tool_calls")):
-        raise ended_on_tool()
+        raise failures.ended_on_tool()
     return Answer(text_of(message["blocks"]) if message.get("role") == "assistant" else "")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
-from airflow_consult.contract.adapter.replies._failures import blocked, check_stop, cut_short, ended_on_tool
 from airflow_consult.contract.adapter.replies._shapes import Object, first, objects
 from airflow_consult.contract.adapter.replies._usage import total_usage
 
@@ -27,7 +27,7 @@ def read(frames: list[Any]) -> Answer:
         message = first(choice, "message", "delta")
         if isinstance(message, dict):
             if message.get("refusal"):
-                raise blocked("refusal")
+                raise failures.blocked("refusal")
             text = text_of(message.get("content"))
             if stop and text:
                 pieces, stop, used_tool = [], None, False
@@ -35,11 +35,11 @@ def read(frames: list[Any]) -> Answer:
             used_tool = used_tool or calls_tool(message)
             trace_ref = frame.get("id")
         stop = choice.get("finish_reason") or ("stop" if "message" in choice else stop)
-    check_stop(stop)
+    failures.check_stop(stop)
     if stop is None:
-        raise cut_short()
+        raise failures.cut_short()
     if used_tool:
-        raise ended_on_tool()
+        raise failures.ended_on_tool()
     return Answer("".join(pieces)).of_run(total_usage(usage.values()), trace_ref)
 
 

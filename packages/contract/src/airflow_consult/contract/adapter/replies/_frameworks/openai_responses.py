@@ -3,16 +3,9 @@
 import json
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import text_of
-from airflow_consult.contract.adapter.replies._failures import (
-    blocked,
-    check_stop,
-    cut_short,
-    reached_limit,
-    reported,
-    waiting,
-)
 from airflow_consult.contract.adapter.replies._shapes import Object, dig, objects, string
 from airflow_consult.contract.adapter.replies._usage import total_usage
 
@@ -29,15 +22,15 @@ def read(frames: list[Any]) -> Answer:
 
 def read_one(response: Object) -> Answer:
     if error := response.get("error"):
-        raise reported(dig(error, "message"), dig(error, "code"))
+        raise failures.reported(dig(error, "message"), dig(error, "code"))
     status, reason = response.get("status"), dig(response, "incomplete_details", "reason")
-    check_stop(reason or status)
+    failures.check_stop(reason or status)
     if status == "incomplete":
-        raise reached_limit(string(reason) or status)
+        raise failures.reached_limit(string(reason) or status)
     if status == "failed":
-        raise reported(None, status)
+        raise failures.reported(None, status)
     if status != "completed":
-        raise cut_short()
+        raise failures.cut_short()
     items = [item for item in objects(response.get("output")) if item.get("type") != "reasoning"]
     _check_nothing_is_pending(items)
     return _answer(items).of_run(total_usage([response.get("usage")]), response.get("id"))
@@ -51,11 +44,11 @@ def _check_nothing_is_pending(items: list[Object]) -> None:
     decided = [item["approval_request_id"] for item in items if item.get("approval_request_id")]
     for item in items:
         if item.get("type") == "mcp_approval_request" and item.get("id") not in decided:
-            raise waiting(f"approval to call {string(item.get('name'))!r}")
+            raise failures.waiting(f"approval to call {string(item.get('name'))!r}")
         if item.get("type") == "oauth_consent_request":
-            raise waiting("a user's OAuth consent")
+            raise failures.waiting("a user's OAuth consent")
     if items and items[-1].get("type") == "function_call":
-        raise waiting(f"its caller to run the function {string(items[-1].get('name'))!r}")
+        raise failures.waiting(f"its caller to run the function {string(items[-1].get('name'))!r}")
 
 
 def _answer(items: list[Object]) -> Answer:
@@ -86,8 +79,8 @@ def _messages(items: list[Object]) -> list[Object]:
 
 def _text(message: Object) -> str:
     if message.get("status") == "incomplete":
-        raise reached_limit("its last message is incomplete")
+        raise failures.reached_limit("its last message is incomplete")
     for part in objects(message.get("content")):
         if part.get("type") == "refusal":
-            raise blocked(f"refusal: {string(part.get('refusal'))}")
+            raise failures.blocked(f"refusal: {string(part.get('refusal'))}")
     return text_of(message.get("content"))

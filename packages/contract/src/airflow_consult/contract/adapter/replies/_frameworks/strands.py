@@ -2,16 +2,10 @@
 
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
 from airflow_consult.contract.adapter.replies._envelopes import envelope_key
-from airflow_consult.contract.adapter.replies._failures import (
-    check_stop,
-    cut_short,
-    ended_on_tool,
-    reported,
-    waiting,
-)
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
@@ -99,9 +93,9 @@ class _Run:
         elif _is_message(message := first(frame, "message", "result")):
             self._see_message(message)
         elif "force_stop" in frame:
-            self.failure = reported(frame.get("force_stop_reason"))
+            self.failure = failures.reported(frame.get("force_stop_reason"))
         elif "tool_interrupt_event" in frame or _is_interrupt(frame):
-            self.failure = waiting()
+            self.failure = failures.waiting()
         elif (key := envelope_key(frame)) in ("result", "output", "response", "answer"):
             self._see_closing(frame[key])
         elif not self.has_model_events:
@@ -137,7 +131,7 @@ class _Run:
         elif kind == "metadata":
             self.usage["events"].append(dig(body, "usage"))
         elif kind in _STREAM_ERRORS:
-            raise reported(dig(body, "message"), kind)
+            raise failures.reported(dig(body, "message"), kind)
         else:
             return False
         self.has_model_events = True
@@ -190,13 +184,13 @@ class _Run:
     def answer(self) -> Answer:
         if self.failure:
             raise self.failure
-        check_stop(self.stop)
+        failures.check_stop(self.stop)
         usage = total_usage(self.usage["events"]) or total_usage(self.usage["result"])
         usage = usage or total_usage(self.usage["messages"])
         if self.structured is not None:
             return data_answer(self.structured).of_run(usage)
         if self.stop is None and (self.marks_turns or not any(self.pieces)):
-            raise cut_short()
+            raise failures.cut_short()
         if self.stop in ("tool_use", "tool_result"):
-            raise ended_on_tool()
+            raise failures.ended_on_tool()
         return Answer("".join(self.pieces), usage=usage)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._failures import cut_short, no_answer, reported, waiting
 from airflow_consult.contract.adapter.replies._frameworks import strands
 from airflow_consult.contract.adapter.replies._reasoning import without_inline_reasoning
 from airflow_consult.contract.adapter.replies._reprs import from_repr
@@ -36,10 +36,10 @@ def read(frames: list[Any]) -> Answer:
         elif kind == "multiagent_handoff":
             last.clear()
         elif kind == "multiagent_node_interrupt":
-            raise waiting()
+            raise failures.waiting()
         finished = finished or kind == "multiagent_result"
     if not finished:
-        raise cut_short()
+        raise failures.cut_short()
     usage = total_usage(
         dig(event, "event", "metadata", "usage") for each in events.values() for event in each
     )
@@ -57,11 +57,11 @@ def _from_events(events: list[Any]) -> Answer:
 def _from_result(result: Object) -> Answer:
     nodes = result["results"]
     if result.get("status") == "interrupted":
-        raise waiting()
+        raise failures.waiting()
     if result.get("status") != "completed":
         causes = [dig(node, "result") for node in nodes.values() if dig(node, "status") == "failed"]
         cause = dig(causes[-1], "message") or causes[-1] if causes else None
-        raise reported(cause or "Its graph or swarm did not complete")
+        raise failures.reported(cause or "Its graph or swarm did not complete")
     last = _last_nodes(result)
     answers = [_from_events([dig(nodes.get(name), "result")]) for name in last or nodes]
     if not last and len(answers) > 1:
@@ -86,7 +86,7 @@ def _last_nodes(result: Object) -> list[str]:
 
 def _joined(answers: list[Answer]) -> Answer:
     if not answers:
-        raise no_answer()
+        raise failures.no_answer()
     return (
         answers[0]
         if len(answers) == 1

@@ -1,4 +1,4 @@
-"""Signed requests to one account's REST API, with their failures sorted."""
+"""One connection's client and credentials, which all of its calls share."""
 
 import time
 from collections.abc import Callable
@@ -7,9 +7,8 @@ import requests
 
 from airflow_consult.contract import ManagedAgentInvocationError
 from airflow_consult.contract.adapter import Shared, is_transient_status
-from airflow_consult.contract.adapter.http import Api, new_client
+from airflow_consult.contract.adapter.http import new_client
 from airflow_consult.snowflake._account import Account
-from airflow_consult.snowflake._options import CortexCall
 
 _NETWORK_ERRORS = (
     requests.ConnectionError,
@@ -23,8 +22,6 @@ _AZURE_NETWORK_ERRORS = ("ServiceRequestError", "ServiceResponseError")
 
 
 class Login:
-    """One connection's client and credentials, shared by every call."""
-
     def __init__(self, conn_id: str, find_account: Callable[[], Account]) -> None:
         self._unusable = f"The connection {conn_id!r} cannot be used."
         try:
@@ -48,17 +45,6 @@ class Login:
                 f"{self._unusable} It gives no token ({_cause(error)}).",
                 remedy="Check its access token, key pair or OAuth settings.",
             ) from None
-
-
-class SnowflakeApi(Api):
-    request_id_headers = ("X-Snowflake-Request-ID",)
-
-    def __init__(self, login: Login, call: CortexCall) -> None:
-        super().__init__(login.client, call)
-        self._login = login
-
-    def credentials(self) -> dict[str, str]:
-        return self._login.headers()
 
 
 def _is_transient(error: Exception) -> bool:
