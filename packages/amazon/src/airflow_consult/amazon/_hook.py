@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from airflow_consult.amazon._arn import AgentArn
-from airflow_consult.amazon._options import AgentCoreOptions
+from airflow_consult.amazon._binding import AgentArn, AgentCoreOptions
 from airflow_consult.amazon._sdk import AgentCoreSdkHook
 from airflow_consult.contract import (
     ManagedAgentCapabilities,

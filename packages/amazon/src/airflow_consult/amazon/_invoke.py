@@ -5,8 +5,7 @@ import json
 import re
 from typing import Any
 
-from airflow_consult.amazon._arn import AgentArn
-from airflow_consult.amazon._options import AgentCoreOptions
+from airflow_consult.amazon._binding import AgentArn, AgentCoreOptions
 from airflow_consult.contract import ManagedAgentResponse
 from airflow_consult.contract.adapter import Consultation, fitted_session_id, new_session_id
 from airflow_consult.contract.adapter.replies import Answer, bounded, read_frames, read_reply

@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx2
 
-from airflow_consult.azure._agent_id import AgentId
+from airflow_consult.azure._binding import AgentId
 from airflow_consult.azure._project import Project
 from airflow_consult.contract import ManagedAgentError, ManagedAgentRejected, ManagedAgentTransientError
 from airflow_consult.contract.adapter import Exchange, path_segment

@@ -3,8 +3,12 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from airflow_consult.azure._agent_id import AgentId, takes_invocations
-from airflow_consult.azure._options import FoundryOptions, refuse_invocations_options
+from airflow_consult.azure._binding import (
+    AgentId,
+    FoundryOptions,
+    refuse_invocations_options,
+    takes_invocations,
+)
 from airflow_consult.azure._sdk import FoundrySdkHook
 from airflow_consult.contract import (
     BoundManagedAgent,

@@ -4,8 +4,8 @@ import re
 
 import httpx2
 
+from airflow_consult.azure._binding import FoundryOptions
 from airflow_consult.azure._endpoint import AgentEndpoint
-from airflow_consult.azure._options import FoundryOptions
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentResponse
 from airflow_consult.contract.adapter import Consultation, fitted_session_id, new_session_id
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from airflow_consult.azure._binding import FoundryOptions, refuse_invocations_options
 from airflow_consult.azure._endpoint import SANDBOX_HEADER, AgentEndpoint, failure_of
-from airflow_consult.azure._options import FoundryOptions, refuse_invocations_options
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentResponse, ManagedAgentRun
 from airflow_consult.contract.adapter import Consultation, new_session_id, path_segment
 from airflow_consult.contract.adapter.replies import Answer, dig, read_openai_response, string

@@ -14,8 +14,7 @@ from airflow_consult.contract._runtime.scope import Aborted, Scope, inside
 from airflow_consult.contract._wrappers import agent_behind, rendered
 from airflow_consult.operators import _results
 from airflow_consult.operators._compat import BaseOperator, announce_try, conf
-from airflow_consult.operators._deferral.task_state import TaskState
-from airflow_consult.operators._deferral.ticket import Ticket, check_format, obstacle_to_deferring
+from airflow_consult.operators._deferral.stored import TaskState, Ticket, check_format, obstacle_to_deferring
 from airflow_consult.operators._deferral.worker import DeferredConsultation, abandon
 
 if TYPE_CHECKING:

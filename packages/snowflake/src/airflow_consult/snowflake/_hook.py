@@ -9,8 +9,7 @@ from airflow_consult.contract import (
     ManagedAgentRun,
 )
 from airflow_consult.contract.adapter import BackgroundVendorHook, Consultation
-from airflow_consult.snowflake._name import parse_name
-from airflow_consult.snowflake._options import CortexCall, CortexOptions
+from airflow_consult.snowflake._binding import CortexCall, CortexOptions, parse_name
 from airflow_consult.snowflake._sdk import CortexSdkHook
 
 if TYPE_CHECKING:

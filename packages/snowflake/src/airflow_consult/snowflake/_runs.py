@@ -15,9 +15,8 @@ from airflow_consult.contract import (
 from airflow_consult.contract.adapter import Consultation, Ownership
 from airflow_consult.contract.adapter.http import Api
 from airflow_consult.contract.adapter.replies import dig, string
+from airflow_consult.snowflake._binding import CortexCall, CortexOptions, parse_name
 from airflow_consult.snowflake._login import Login
-from airflow_consult.snowflake._name import parse_name
-from airflow_consult.snowflake._options import CortexCall, CortexOptions
 from airflow_consult.snowflake._reply import answer_in, is_running, run_failure
 from airflow_consult.snowflake._stream import EVENTS, receive
 from airflow_consult.snowflake._threads import Threads, whole_number

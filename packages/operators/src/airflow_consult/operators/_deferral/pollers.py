@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from airflow_consult.contract import BackgroundRunsMixin, ManagedAgentResponse
 from airflow_consult.contract._runtime.threads import ThreadJob
-from airflow_consult.operators._deferral.ticket import Ticket
+from airflow_consult.operators._deferral.stored import Ticket
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -12,9 +12,8 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_consult.contract._runtime.lifecycle import LATE_POLL_SECONDS, Lifecycle, at_intervals
 from airflow_consult.operators._compat import REPORTS_KILLS, route_lookups_through_loop, task_state
-from airflow_consult.operators._deferral import events
 from airflow_consult.operators._deferral.pollers import Poller
-from airflow_consult.operators._deferral.ticket import Ticket
+from airflow_consult.operators._deferral.stored import ANSWERED, LATE, Ticket, failure_event
 
 # A scheduler can fail a task that is queued again before it has heard that the deferring worker left.
 _HANDOVER_SECONDS = 5.0
@@ -46,7 +45,7 @@ class ManagedAgentTrigger(BaseTrigger):
             try:
                 event = await self._outcome()
             except Exception as error:
-                event = events.failed(error)
+                event = failure_event(error)
             await asyncio.sleep(handed_over - time.monotonic())
         except asyncio.CancelledError:
             if not REPORTS_KILLS and await self._is_abandoned():
@@ -72,9 +71,9 @@ class ManagedAgentTrigger(BaseTrigger):
             with anyio.move_on_after(limit):
                 life.polled(await self._poller.poll(self._ticket))
         if life.response:
-            return events.ANSWERED
+            return ANSWERED
         await self._poller.cancel(self._ticket)
-        return events.LATE
+        return LATE
 
     async def _is_abandoned(self) -> bool:
         try:

@@ -20,9 +20,7 @@ from airflow_consult.contract._runtime.lifecycle import Lifecycle, Poll
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.contract._runtime.threads import ThreadJob
 from airflow_consult.contract._wrappers import agent_behind
-from airflow_consult.operators._deferral.events import error_of
-from airflow_consult.operators._deferral.task_state import TaskState
-from airflow_consult.operators._deferral.ticket import Ticket
+from airflow_consult.operators._deferral.stored import TaskState, Ticket, error_of
 
 log = logging.getLogger(__name__)
 

@@ -1,19 +1,16 @@
 """Turn what an agent sent into its answer, or into an error in the right bucket."""
 
-from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._body import bounded, read_body
-from airflow_consult.contract.adapter.replies._events import Event, read_events
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
+from airflow_consult.contract.adapter.replies._body import Event, bounded, read_body, read_events
 from airflow_consult.contract.adapter.replies._failures import cut_short, ended_on_tool, reported, waiting
 from airflow_consult.contract.adapter.replies._formats import read_reply
-from airflow_consult.contract.adapter.replies._json import parse_json
+from airflow_consult.contract.adapter.replies._json import dig, objects, parse_json, string
 from airflow_consult.contract.adapter.replies._reading import (
     read_frames,
     read_openai_response,
     read_text,
     read_value,
 )
-from airflow_consult.contract.adapter.replies._shapes import dig, objects, string
-from airflow_consult.contract.adapter.replies._usage import total_usage
 
 __all__ = [
     "Answer",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
+from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, string
 
 _TEXT_KINDS = (None, "text", "output_text", "text_delta")
 _TOOL_KINDS = ("tool_use", "tool_call", "function_call")

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from airflow_consult.contract.adapter.replies._envelopes import ANSWER_KEYS, BOOKKEEPING, own_fields
 from airflow_consult.contract.adapter.replies._failures import cut_short
 from airflow_consult.contract.adapter.replies._frameworks import framework_of
-from airflow_consult.contract.adapter.replies._shapes import Object, dig
+from airflow_consult.contract.adapter.replies._json import Object, dig
 from airflow_consult.contract.adapter.replies._stated_errors import stated_error, states_failure
 
 _Kind = Literal["private", "progress", "final", "text", "unknown"]

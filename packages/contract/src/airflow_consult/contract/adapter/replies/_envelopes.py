@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._failures import check_stop
+from airflow_consult.contract.adapter.replies._json import Object, first
 from airflow_consult.contract.adapter.replies._reprs import CLASS
-from airflow_consult.contract.adapter.replies._shapes import Object, first
-from airflow_consult.contract.adapter.replies._usage import total_usage
 
 ANSWER_KEYS = (
     *("result", "output", "response", "answer", "final_answer", "final_output", "final_response"),

@@ -9,7 +9,7 @@ from airflow_consult.contract._errors import (
     ManagedAgentRejected,
     ManagedAgentTransientError,
 )
-from airflow_consult.contract.adapter.replies._shapes import string
+from airflow_consult.contract.adapter.replies._json import string
 
 _SEE_LOGS = "Look for the cause in the agent's own logs."
 _TRY_AGAIN = "Try again; if it keeps happening, look in the agent's own logs."

@@ -6,7 +6,7 @@ from io import BytesIO
 from typing import Any
 
 from airflow_consult.contract._errors import ManagedAgentError
-from airflow_consult.contract.adapter.replies._events import Event, read_events
+from airflow_consult.contract.adapter.replies._body import Event, read_events
 from airflow_consult.contract.adapter.replies._frameworks import framework_of
 from airflow_consult.contract.adapter.replies._json import data_in, parse_json
 from airflow_consult.contract.adapter.replies._reprs import from_repr

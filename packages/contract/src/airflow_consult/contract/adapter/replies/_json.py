@@ -1,4 +1,4 @@
-"""JSON in and out."""
+"""JSON: decoding and encoding it, and looking into values that may have any shape."""
 
 import json
 import re
@@ -16,6 +16,7 @@ _SURROGATE_ESCAPES = re.compile(
 _OPENS_DATA = re.compile(r"\s*+[{[]")
 
 as_json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True, check_circular=False).encode
+Object = dict[str, Any]
 
 
 def parse_json(data: bytes | str) -> Any:
@@ -51,3 +52,31 @@ def data_in(text: str) -> Any:
         return from_json(text.encode(errors="replace"))
     except ValueError:
         return None
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """Follow ``keys`` through nested objects, giving ``None`` where the path ends early."""
+    for key in keys:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def first(value: Any, *keys: str) -> Any:
+    """Return what the first of ``keys`` that is set holds, for a field with several spellings."""
+    if isinstance(value, dict):
+        for key in keys:
+            if (found := value.get(key)) is not None:
+                return found
+    return None
+
+
+def objects(value: Any) -> list[Object]:
+    """Return the objects in ``value`` if it is an array."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def string(value: Any) -> str:
+    """Return ``value`` if it is a string, and an empty one otherwise."""
+    return value if isinstance(value, str) else ""

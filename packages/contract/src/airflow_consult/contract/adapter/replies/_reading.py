@@ -11,10 +11,9 @@ from airflow_consult.contract.adapter.replies._envelopes import ANSWER_KEYS, env
 from airflow_consult.contract.adapter.replies._failures import no_answer, too_deep
 from airflow_consult.contract.adapter.replies._frames import unwrapped
 from airflow_consult.contract.adapter.replies._frameworks import framework_of, openai_responses
-from airflow_consult.contract.adapter.replies._json import data_in
+from airflow_consult.contract.adapter.replies._json import Object, data_in, dig, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer, without_inline_reasoning
 from airflow_consult.contract.adapter.replies._reprs import from_repr, without_classes
-from airflow_consult.contract.adapter.replies._shapes import Object, dig, objects, string
 from airflow_consult.contract.adapter.replies._stated_errors import error_in
 
 

@@ -5,9 +5,8 @@ from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import content_of, is_reasoning
-from airflow_consult.contract.adapter.replies._json import as_json
+from airflow_consult.contract.adapter.replies._json import as_json, dig, string
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
-from airflow_consult.contract.adapter.replies._shapes import dig, string
 
 _REASONING_TAG = re.compile(r"\s*+<(think|thinking|reasoning)>")
 _PRIVATE_FIELDS = frozenset({"reasoningContent", "reasoning_content", CLASS})

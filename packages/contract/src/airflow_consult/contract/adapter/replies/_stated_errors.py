@@ -5,7 +5,7 @@ from typing import Any
 from airflow_consult.contract._errors import ManagedAgentError
 from airflow_consult.contract.adapter.replies._envelopes import ANSWER_KEYS, BOOKKEEPING
 from airflow_consult.contract.adapter.replies._failures import reported
-from airflow_consult.contract.adapter.replies._shapes import Object, first, string
+from airflow_consult.contract.adapter.replies._json import Object, first, string
 
 _ERRORS = ("error", "error_message", "errorMessage")
 _ERROR_NAMES = ("error_type", "errorType", "error_code", "errorCode")

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
-from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import text_of
+from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer, without_inline_reasoning
-from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._stated_errors import error_in
-from airflow_consult.contract.adapter.replies._usage import total_usage
 
 _CALL = ("function_call", "functionCall")
 _RESPONSE = ("function_response", "functionResponse")

@@ -4,8 +4,8 @@ from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._json import dig, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
-from airflow_consult.contract.adapter.replies._shapes import dig, objects, string
 
 
 def recognises(frame: Any) -> bool:

@@ -3,10 +3,9 @@
 from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
-from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import text_of
-from airflow_consult.contract.adapter.replies._shapes import Object, dig, objects
-from airflow_consult.contract.adapter.replies._usage import total_usage
+from airflow_consult.contract.adapter.replies._json import Object, dig, objects
 
 
 def recognises(frame: Any) -> bool:

@@ -3,11 +3,10 @@
 from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
-from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import calls_tool, content_of, text_of
 from airflow_consult.contract.adapter.replies._envelopes import BOOKKEEPING, own_fields, with_bookkeeping
-from airflow_consult.contract.adapter.replies._shapes import Object, dig
-from airflow_consult.contract.adapter.replies._usage import total_usage
+from airflow_consult.contract.adapter.replies._json import Object, dig
 
 _MESSAGE_KEYS = BOOKKEEPING | {
     *("role", "content", "parts", "id", "name", "type", "metadata", "tracking_id", "annotations", "audio"),

@@ -5,8 +5,8 @@ from typing import Any
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import text_of
+from airflow_consult.contract.adapter.replies._json import dig, first, objects
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
-from airflow_consult.contract.adapter.replies._shapes import dig, first, objects
 
 _EXECUTOR_KEYS = frozenset({"input", "output", "chat_history", "history", "intermediate_steps", "messages"})
 _RETRIEVAL_KEYS = frozenset(

@@ -4,15 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
-from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
 from airflow_consult.contract.adapter.replies._envelopes import envelope_key, own_fields
-from airflow_consult.contract.adapter.replies._json import data_in
+from airflow_consult.contract.adapter.replies._json import Object, data_in, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer, revived
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
-from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._stated_errors import error_in
-from airflow_consult.contract.adapter.replies._usage import total_usage
 
 _ANSWERING_MODES = ("values", "updates", "messages")
 _MODES = (*_ANSWERING_MODES, "custom", "debug", "tasks", "checkpoints")

@@ -3,13 +3,12 @@
 from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
-from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
 from airflow_consult.contract.adapter.replies._envelopes import envelope_key
+from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._reprs import from_repr
-from airflow_consult.contract.adapter.replies._shapes import Object, dig, first, objects, string
-from airflow_consult.contract.adapter.replies._usage import total_usage
 
 _STREAM_ERRORS = frozenset(
     {

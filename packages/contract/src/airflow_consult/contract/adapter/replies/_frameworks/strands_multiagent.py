@@ -3,12 +3,11 @@
 from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
-from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._frameworks import strands
+from airflow_consult.contract.adapter.replies._json import Object, dig, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import without_inline_reasoning
 from airflow_consult.contract.adapter.replies._reprs import from_repr
-from airflow_consult.contract.adapter.replies._shapes import Object, dig, objects, string
-from airflow_consult.contract.adapter.replies._usage import total_usage
 
 _RESULT_REPR = "{'type': 'multiagent_result'"
 

@@ -1,8 +1,12 @@
-"""The ARNs that name an agent."""
+"""What an agent is bound with: its ARN, and its options."""
 
 import re
 from dataclasses import dataclass
 from typing import Self
+
+from pydantic import Field
+
+from airflow_consult.contract.adapter import AgentOptions, Key
 
 # AWS ends a name with ten characters of its own, but examples and emulators often leave them out.
 _ARN = re.compile(
@@ -36,3 +40,18 @@ class AgentArn:
     def qualifier(self) -> dict[str, str]:
         """The SDK argument that selects the endpoint, if the ARN names one."""
         return {"qualifier": self.endpoint} if self.endpoint else {}
+
+
+class AgentCoreOptions(AgentOptions):
+    """The options of an AgentCore agent.
+
+    :param text_key: The key of the reply that holds the answer, if it is not found unaided.
+    :param input_key: The key of the payload that carries the prompt.
+    :param traceId: Sent to AgentCore, as are ``traceParent`` and ``traceState``, to join a trace.
+    """
+
+    text_key: Key | None = None
+    input_key: Key = "prompt"
+    traceId: str | None = Field(default=None, pattern=r"^[ -~]{1,128}$")
+    traceParent: str | None = Field(default=None, pattern=r"^[ -~]{1,128}$")
+    traceState: str | None = Field(default=None, pattern=r"^[ -~]{1,512}$")

@@ -1,5 +1,9 @@
-"""The ids by which any process can find a background run again. They are stored in Airflow's database."""
+"""What a deferred task keeps in Airflow's database: a ticket, an event and the task's state.
 
+None of them holds a credential, a prompt or an answer.
+"""
+
+import hashlib
 import importlib
 import json
 import sys
@@ -11,14 +15,32 @@ from typing import Any, Self
 from airflow_consult.contract import (
     BackgroundRunsMixin,
     BoundManagedAgent,
+    ManagedAgentError,
     ManagedAgentInvocationError,
+    ManagedAgentRejected,
+    ManagedAgentRequest,
     ManagedAgentRun,
+    ManagedAgentTransientError,
+    bucket_of,
 )
 from airflow_consult.contract._checks import is_plain, is_template
+from airflow_consult.contract._compat.masker import masked
 from airflow_consult.contract._wrappers import agent_behind, with_agent
 
 FORMAT = 1
 """Of tickets, trigger events and task state. New fields keep it, since readers ignore unknown ones."""
+# The events.
+ANSWERED = {"format": FORMAT, "outcome": "answered"}
+LATE = {"format": FORMAT, "outcome": "late"}
+"""The deadline passed, and the trigger has cancelled the run."""
+
+_LONGEST_MESSAGE = 2000
+_ERRORS: dict[str, type[ManagedAgentError]] = {
+    "rejected": ManagedAgentRejected,
+    "terminal": ManagedAgentInvocationError,
+    "transient": ManagedAgentTransientError,
+}
+_STATE_KEY = "managed_agent_run"
 
 
 def check_format(stored: Mapping[str, Any]) -> None:
@@ -136,3 +158,51 @@ def _import_path(hook_class: type) -> str | None:
         if getattr(sys.modules.get(module), hook_class.__name__, None) is hook_class:
             return f"{module}.{hook_class.__name__}"
     return None
+
+
+def failure_event(error: Exception) -> dict[str, Any]:
+    """Return the event for a poll that raised ``error``."""
+    message = masked(f"{type(error).__name__}: {error}")[:_LONGEST_MESSAGE]
+    return {"format": FORMAT, "outcome": "failed", "bucket": bucket_of(error), "message": message}
+
+
+def error_of(event: Mapping[str, Any]) -> ManagedAgentError:
+    """Return an error in the bucket of the one that the trigger met."""
+    return _ERRORS[event["bucket"]](f"The triggerer could not wait for the answer. {event['message']}")
+
+
+class TaskState:
+    """A task's entry in the store. Without a store, it remembers nothing."""
+
+    def __init__(self, context: Mapping[str, Any]) -> None:
+        self._store, self._ti = context.get("task_state_store"), context["ti"]
+
+    @property
+    def reaches_a_retry(self) -> bool:
+        """Whether another try would find the entry if this one failed."""
+        return self._store is not None and self._ti.try_number <= self._ti.max_tries
+
+    def fingerprint(self, agent: BoundManagedAgent, request: ManagedAgentRequest) -> str:
+        """Return what is the same for a retry that asks the same, and for nothing else."""
+        hook: Any = agent.hook
+        # Clearing a task raises max_tries, and asks for a new answer.
+        asked = [request.prompt, request.session_id, self._ti.max_tries]
+        target = [type(hook).__name__, hook.settings(), agent.agent, dict(agent.options)]
+        return hashlib.sha256(json.dumps([asked, target], sort_keys=True, default=repr).encode()).hexdigest()
+
+    def recall(self) -> tuple[Ticket, str] | None:
+        """Return the remembered run and its fingerprint."""
+        if self._store is None or (entry := self._store.get(_STATE_KEY)) is None:
+            return None
+        check_format(entry)
+        return Ticket.load(entry["ticket"]), entry["fingerprint"]
+
+    def remember(self, ticket: Ticket, fingerprint: str) -> None:
+        if self._store is not None:
+            self._store.set(
+                _STATE_KEY, {"format": FORMAT, "ticket": ticket.dump(), "fingerprint": fingerprint}
+            )
+
+    def forget(self) -> None:
+        if self._store is not None:
+            self._store.delete(_STATE_KEY)

@@ -1,7 +1,10 @@
-"""An agent's id: its name, and the protocol that it speaks."""
+"""What an agent is bound with: its id, which names its protocol too, and its options."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple, Self
+
+from airflow_consult.contract.adapter import AgentOptions, Key
 
 _INVOCATIONS = "/invocations"
 _AGENT_ID = re.compile(
@@ -31,3 +34,24 @@ class AgentId(NamedTuple):
 def takes_invocations(agent: str) -> bool:
     """Tell the protocol from an id whose name may still be a template."""
     return agent.strip().lower().endswith(_INVOCATIONS)
+
+
+class FoundryOptions(AgentOptions):
+    """The options of a Foundry agent. The two of its own belong to the invocations protocol.
+
+    :param input_key: The key of the request that carries the prompt.
+    :param text_key: The key of the reply that holds the answer, if it is not found unaided.
+    """
+
+    input_key: Key = "message"
+    text_key: Key | None = None
+
+
+def refuse_invocations_options(agent: str, names: Iterable[str]) -> None:
+    """Refuse the options that would have no effect over the Responses protocol."""
+    for name in names:
+        if name not in AgentOptions.model_fields:
+            raise ValueError(
+                f"The option {name} belongs to the invocations protocol, and {agent!r} uses Responses. "
+                "Leave it out, or end the agent id with /invocations."
+            )
