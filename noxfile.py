@@ -10,7 +10,7 @@ from typing import Any
 
 import nox
 
-sys.path.insert(0, str(Path(__file__).parent))
+sys.path.insert(0, str(Path(__file__).parent / "scripts"))
 
 from tooling.installer import uv
 from tooling.matrix import CELLS, Cell, cells_of
@@ -24,7 +24,7 @@ from tooling.steps import (
     run_packaging_tests,
     run_tests,
 )
-from tooling.workspace import AIRFLOWS, GROUPS, PACKAGES, ROOT, Airflow, packages_for
+from tooling.workspace import AIRFLOWS, GROUPS, PACKAGES, ROOT, SUITES, Airflow, packages_for
 
 nox.options.default_venv_backend = "uv"
 nox.options.download_python = "never"
@@ -34,7 +34,8 @@ nox.options.sessions = ["lint", "types", "packaging(2.11)", "check", "report"]
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 NEWEST = AIRFLOWS["newest"]
-PEERS = [path.parent for path in sorted(ROOT.glob("tests_peers/*/requirements.txt"))]
+PEERS = [path.parent for path in sorted(SUITES.glob("peers/*/requirements.txt"))]
+DEMO_TESTS = SUITES / "packaging" / "test_demo.py"
 
 
 def on_airflow(*names: str) -> Callable[[Any], Any]:
@@ -71,14 +72,14 @@ def types(session: nox.Session) -> None:
 @on_airflow("2.11", "newest")
 def packaging(session: nox.Session, airflow: Airflow) -> None:
     """Test what each wheel installs, with and without its extras."""
-    run_packaging_tests(session, airflow, "--ignore=tests_packaging/test_demo.py", "tests_packaging")
+    run_packaging_tests(session, airflow, f"--ignore={DEMO_TESTS}", SUITES / "packaging")
 
 
 @nox.session(requires=["wheels"])
 @on_airflow("2.11", "newest")
 def check(session: nox.Session, airflow: Airflow) -> None:
     """Run the tests on one Airflow 2 and one Airflow 3, with the Python at hand."""
-    suites = ["integration", "docs"] if airflow == NEWEST else ["integration"]
+    suites = ["dags", "docs"] if airflow == NEWEST else ["dags"]
     run_tests(session, airflow, packages_for(airflow), suites)
 
 
@@ -86,7 +87,7 @@ def check(session: nox.Session, airflow: Airflow) -> None:
 @nox.parametrize("python,cell", [nox.param(cell.python, cell, id=str(cell)) for cell in CELLS])
 def tests(session: nox.Session, cell: Cell) -> None:
     """Run the tests in one cell of the matrix."""
-    suites = [] if cell.lowest else ["integration"]
+    suites = [] if cell.lowest else ["dags"]
     run_tests(session, AIRFLOWS[cell.airflow], cell.packages, suites, lowest=cell.lowest)
 
 
@@ -106,14 +107,14 @@ def peers(session: nox.Session, peer: Path) -> None:
 @on_airflow("2.11", "3.1", "newest")
 def deployment(session: nox.Session, airflow: Airflow) -> None:
     """Test on a running scheduler, with workers and a triggerer."""
-    install(session, airflow, packages_for(airflow), *requirements_of(ROOT / "tests_deployment"))
-    pytest(session, "tests_deployment", *session.posargs)
+    install(session, airflow, packages_for(airflow), *requirements_of(SUITES / "deployment"))
+    pytest(session, SUITES / "deployment", *session.posargs)
 
 
 @nox.session(python=NEWEST.python, requires=["wheels"])
 def demo(session: nox.Session) -> None:
     """Run the demo outside the checkout, from wheels and from git URLs, with pip and with uv."""
-    run_packaging_tests(session, NEWEST, "tests_packaging/test_demo.py")
+    run_packaging_tests(session, NEWEST, DEMO_TESTS)
 
 
 @nox.session(python=NEWEST.python, requires=["wheels"])

@@ -12,7 +12,7 @@ from benchmarks._contenders import Asker, both_agents
 from benchmarks._harness import Plan
 from benchmarks._report import Target, row
 
-RECORDINGS = Path(__file__).parents[1] / "tests_data" / "recordings"
+RECORDINGS = Path(__file__).parents[1] / "tests_integration" / "data" / "recordings"
 ORIGINAL = 63
 """The first entries of the index, which were there before any reader was. New ones go at its end."""
 

@@ -16,7 +16,7 @@ from airflow_consult.contract import (
 from airflow_consult.devkit.emulators import Reply
 from airflow_consult.devkit.emulators.agentcore import HarnessEmulator
 
-RECORDINGS = Path(__file__).parents[3] / "tests_data" / "recordings"
+RECORDINGS = Path(__file__).parents[3] / "tests_integration" / "data" / "recordings"
 CASES = [case for case in json.loads((RECORDINGS / "index.json").read_text()) if case["vendor"] == "amazon"]
 REQUEST = ManagedAgentRequest(prompt="Review claim 4411")
 

@@ -8,7 +8,7 @@ import pytest
 from airflow_consult.contract import bucket_of
 from airflow_consult.devkit.emulators import Reply
 
-RECORDINGS = Path(__file__).parents[3] / "tests_data" / "recordings"
+RECORDINGS = Path(__file__).parents[3] / "tests_integration" / "data" / "recordings"
 ENTRIES = {
     entry["name"]: entry
     for entry in json.loads((RECORDINGS / "index.json").read_bytes())

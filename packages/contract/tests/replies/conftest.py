@@ -9,7 +9,7 @@ import pytest
 from airflow_consult.contract import ManagedAgentError, bucket_of
 from airflow_consult.contract.adapter.replies import read_reply
 
-RECORDINGS = Path(__file__).parents[4] / "tests_data" / "recordings"
+RECORDINGS = Path(__file__).parents[4] / "tests_integration" / "data" / "recordings"
 ENTRIES = {
     entry["body_file"]: entry
     for entry in json.loads((RECORDINGS / "index.json").read_bytes())

@@ -7,7 +7,7 @@ from pathlib import Path
 from nox import Session
 
 from tooling.installer import Installer
-from tooling.workspace import GROUPS, PACKAGES, ROOT, Airflow, Package, outside_dependencies
+from tooling.workspace import GROUPS, PACKAGES, SUITES, Airflow, Package, outside_dependencies
 
 
 def dist_folder(session: Session) -> Path:
@@ -54,8 +54,8 @@ def run_tests(
     *,
     lowest: bool = False,
 ) -> None:
-    """Test the packages and ``tests_SUITE`` folders that the session's arguments start with, or else all."""
-    folders = {suite: ROOT / f"tests_{suite}" for suite in suites}
+    """Test the packages and the suites that the session's arguments start with, or else all."""
+    folders = {suite: SUITES / suite for suite in suites}
     folders |= {package.name: package.folder / "tests" for package in packages}
     named = list(takewhile(lambda argument: not argument.startswith("-"), session.posargs))
     if unknown := set(named) - set(folders):
@@ -71,11 +71,17 @@ def run_tests(
     pytest(session, "--numprocesses=3", "--dist=loadfile", *paths, *session.posargs[len(named) :])
 
 
-def run_packaging_tests(session: Session, airflow: Airflow, *arguments: str) -> None:
+def run_packaging_tests(session: Session, airflow: Airflow, *arguments: str | Path) -> None:
     """Run tests that make environments of their own."""
     _installer(session, airflow).install(PACKAGES["devkit"].with_every_extra, *GROUPS["test"], *GROUPS["nox"])
-    options = f"--airflow={airflow.name}", f"--wheels={dist_folder(session)}", "--numprocesses=2"
-    pytest(session, *options, "--timeout=1200", *arguments, *session.posargs)  # They wait for downloads.
+    options = (
+        f"--airflow={airflow.name}",
+        f"--wheels={dist_folder(session)}",
+        "--numprocesses=2",
+        "--override-ini=pythonpath=scripts",  # They import this package.
+        "--timeout=1200",  # They wait for downloads.
+    )
+    pytest(session, *options, *arguments, *session.posargs)
 
 
 def _installer(session: Session, airflow: Airflow) -> Installer:

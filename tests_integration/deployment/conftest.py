@@ -77,7 +77,7 @@ class Deployment:
         subprocess.run([sys.executable, "-c", check], env=self._environment, check=True)
         (self.home / "dags").mkdir()
         for name in ("operator_dags.py", "toolset_dags.py")[: 2 if IS_AIRFLOW_3 else 1]:
-            shutil.copy(HERE / "dags" / name, self.home / "dags")
+            shutil.copy(HERE / "dag_files" / name, self.home / "dags")
         self.airflow("db", "migrate")
         self.sql("pragma journal_mode = wal")
         (self.home / "connections.json").write_text(json.dumps(connections))

@@ -28,7 +28,7 @@ def summary(results: Path) -> str:
 def _suite(case: ElementTree.Element) -> str:
     # A module that could not be collected has its dotted path as the name, and no class name.
     dotted_path = case.get("classname") or case.attrib["name"]
-    return dotted_path.removeprefix("packages.").removeprefix("tests_").partition(".")[0]
+    return dotted_path.removeprefix("packages.").removeprefix("tests_integration.").partition(".")[0]
 
 
 def _entry(count: Counter[str]) -> str:

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 RELEASE = tuple(int(part) for part in version("apache-airflow").split(".")[:2])
-DAGS = Path(__file__).parents[1] / "dags"
+DAGS = Path(__file__).parents[1] / "dag_files"
 
 _GUARDED_COMMAND = """
 from airflow_consult.devkit import loopback

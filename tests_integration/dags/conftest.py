@@ -1,4 +1,4 @@
-"""Real Dags from ``dags/``, run by ``dag.test()``. Every connection that they name leads to loopback."""
+"""Real Dags from ``dag_files/``, run by ``dag.test()``. Every connection that they name leads to loopback."""
 
 import contextlib
 import json

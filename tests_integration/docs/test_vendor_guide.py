@@ -9,7 +9,7 @@ import pytest
 
 from airflow_consult.devkit.conformance import ManagedAgentConformance
 
-GUIDE = Path(__file__).parents[1] / "docs" / "adding-a-vendor.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "adding-a-vendor.md"
 FAULTY_ADAPTER = """
 from airflow_consult.contract import ManagedAgentResponse
 

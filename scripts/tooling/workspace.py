@@ -8,7 +8,8 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
+SUITES = ROOT / "tests_integration"
 
 
 def _pyproject(folder: Path) -> dict[str, Any]:
