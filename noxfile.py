@@ -104,7 +104,7 @@ def peers(session: nox.Session, peer: Path) -> None:
 
 
 @nox.session(requires=["wheels"])
-@on_airflow("2.11", "3.1", "newest")
+@on_airflow("2.11", "3.1", "3.2", "3.3", "newest")
 def deployment(session: nox.Session, airflow: Airflow) -> None:
     """Test on a running scheduler, with workers and a triggerer."""
     install(session, airflow, packages_for(airflow), *requirements_of(SUITES / "deployment"))
