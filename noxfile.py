@@ -140,7 +140,7 @@ def workflows(session: nox.Session) -> None:
 
 @nox.session(requires=["wheels"])
 def release(session: nox.Session) -> None:
-    """Do all that the tag NAME-vX.Y.Z does, short of uploading: "-s release -- amazon-v0.1.0"."""
+    """Do all that the tag NAME-vX.Y.Z does, short of uploading: "-s release -- amazon-v0.2.0"."""
     tags = {f"{package.name}-v{package.version}": package for package in PACKAGES.values()}
     tag = " ".join(session.posargs)
     if tag not in tags:
