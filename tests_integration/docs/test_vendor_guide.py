@@ -57,6 +57,13 @@ def test_the_guides_vendor_conforms(code_of, tmp_path):
     assert result.returncode == 0, result.stdout
 
 
+def test_a_missing_capability_is_refused_once_and_otherwise_skipped(code_of, tmp_path):
+    result = run_pytest(tmp_path, code_of(GUIDE), "-rp", "-k", "test_a_run_ or failed_run or background_run")
+    passed = re.findall(r"^PASSED \S+::(\w+)", result.stdout, re.MULTILINE)
+    assert passed == ["test_an_undeclared_background_run_is_refused"]
+    assert "1 passed, 4 skipped" in result.stdout
+
+
 def test_a_faulty_adapter_fails(code_of, tmp_path):
     selection = f"TestFaulty and ({' or '.join(BROKEN_PROMISES)})"
     result = run_pytest(tmp_path, code_of(GUIDE) + FAULTY_ADAPTER, "-k", selection)

@@ -1,7 +1,8 @@
 """The tests that every vendor's hook must pass. They need pytest: the ``conformance`` extra.
 
 Subclass :class:`ManagedAgentConformance` in a test module, and say how to start the platform's emulator and
-how to bind an agent. Tests for a capability run when the agent declares it, and otherwise check the refusal.
+how to bind an agent. If the agent lacks sessions or background runs, one test checks that a request for them
+is refused, and the other tests of that capability are skipped.
 """
 
 import asyncio
@@ -297,10 +298,18 @@ class ManagedAgentConformance(ABC):
 
     # Background runs.
 
+    def test_an_undeclared_background_run_is_refused(
+        self, emulator: Emulator, agent: BoundManagedAgent
+    ) -> None:
+        if agent.capabilities.background:
+            pytest.skip("The agent has background runs.")
+        with pytest.raises(ValueError, match="background"):
+            agent.submit(REQUEST)
+        assert not emulator.invocations
+
     def test_a_run_is_polled_from_another_process(self, emulator: Emulator, agent: BoundManagedAgent) -> None:
         """Put all that a poll needs in the run's ids, and change nothing by polling."""
-        if not _runs_in_background(agent):
-            return
+        _skip_without_background_runs(agent)
         emulator.script(emulator.answer(ANSWER).after(0.2))
         run = _submitted(agent)
         stranger = self.bind(emulator, CONN_ID)
@@ -310,8 +319,7 @@ class ManagedAgentConformance(ABC):
         assert not emulator.open_sessions
 
     def test_a_run_is_cancelled(self, emulator: Emulator, agent: BoundManagedAgent) -> None:
-        if not _runs_in_background(agent):
-            return
+        _skip_without_background_runs(agent)
         emulator.script(emulator.answer(ANSWER).stalled())
         run = _submitted(agent)
         assert agent.poll(run) is None
@@ -320,8 +328,7 @@ class ManagedAgentConformance(ABC):
         assert not emulator.open_sessions
 
     def test_a_run_outlasts_an_outage(self, emulator: Emulator, agent: BoundManagedAgent) -> None:
-        if not _runs_in_background(agent):
-            return
+        _skip_without_background_runs(agent)
         emulator.script(emulator.answer(ANSWER).stalled())
         run = _submitted(agent)
         emulator.stop()
@@ -329,8 +336,7 @@ class ManagedAgentConformance(ABC):
 
     def test_a_failed_run_ends_the_polling(self, emulator: Emulator, agent: BoundManagedAgent) -> None:
         """Set ``call.run_ended``, or a transient failure of the run looks like a poll worth repeating."""
-        if not _runs_in_background(agent):
-            return
+        _skip_without_background_runs(agent)
         emulator.script(emulator.crashed().after(0.1))
         run = _submitted(agent)
         with pytest.raises(Exception, match=agent.ref.platform):
@@ -362,11 +368,9 @@ def _assert_nothing_is_left(emulator: Emulator) -> None:
     )
 
 
-def _runs_in_background(agent: BoundManagedAgent) -> bool:
+def _skip_without_background_runs(agent: BoundManagedAgent) -> None:
     if not agent.capabilities.background:
-        with pytest.raises(ValueError, match="background"):
-            agent.submit(REQUEST)
-    return agent.capabilities.background
+        pytest.skip("The agent has no background runs.")
 
 
 def _submitted(agent: BoundManagedAgent) -> ManagedAgentRun:
