@@ -8,20 +8,29 @@ from pathlib import Path
 import pytest
 
 SITECUSTOMIZE = """
-import importlib, os, signal, sys
+import importlib.metadata, os, signal, sys
 from airflow_consult.devkit import loopback
 
 loopback.guard()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background ignores it.
-for name in os.environ.get("UNINSTALLED", "").split():
-    if name == "airflow_consult.amazon":  # Its entry point is still there, and Airflow loads it.
+uninstalled = os.environ.get("UNINSTALLED", "").split()
+for name in uninstalled:
+    if name == "airflow_consult.amazon":  # Its metadata is still there, and Airflow loads its provider.
         importlib.import_module(f"{name}._provider")
     sys.modules[name] = None
+
+def entry_points(real=importlib.metadata.entry_points, **selection):
+    found = real(**selection)
+    if selection.get("group") == "airflow_consult.hooks":
+        return [entry for entry in found if entry.module not in uninstalled]
+    return found
+
+importlib.metadata.entry_points = entry_points
 """
 
 
 class Shell:
-    """A user's shell. Modules named in the variable ``UNINSTALLED`` cannot be imported there."""
+    """A user's shell. Modules named in the variable ``UNINSTALLED`` cannot be imported, and offer no hook."""
 
     def __init__(self, folder):
         self.folder, self._processes = folder, []

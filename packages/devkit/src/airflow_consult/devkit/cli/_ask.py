@@ -18,7 +18,7 @@ from airflow_consult.contract import (
 from airflow_consult.contract.consumer import masked
 from airflow_consult.devkit.cli._airflow import from_airflow, quiet_airflow
 from airflow_consult.devkit.cli._failures import ExitCode, Failure
-from airflow_consult.devkit.cli._platforms import platform_of
+from airflow_consult.devkit.cli._platforms import hook_class
 
 
 def ask(
@@ -72,7 +72,7 @@ def _agent(conn_id: str, agent_id: str, options: Mapping[str, Any]) -> BoundMana
             "get` can read it.",
             ExitCode.TERMINAL,
         ) from None
-    hook = platform_of(conn_id, connection.conn_type).new_hook(conn_id)
+    hook = hook_class(conn_id, connection.conn_type)(conn_id)
     try:
         hook.check_agent_options(options)  # First, since an option named "agent" would be a TypeError.
         agent: BoundManagedAgent = hook.agent(agent_id, **options)

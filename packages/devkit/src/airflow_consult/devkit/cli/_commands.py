@@ -4,13 +4,14 @@ import gc
 import json
 import re
 import signal
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import click
 
 from airflow_consult.devkit.cli._failures import ExitCode, require
-from airflow_consult.devkit.cli._platforms import PLATFORMS
+from airflow_consult.devkit.cli._platforms import emulated_platforms
 
 _verbose = click.option("-v", "--verbose", is_flag=True, help="Show Airflow's log on standard error.")
 
@@ -132,8 +133,25 @@ def _check_conn_id(ctx: click.Context, param: click.Parameter, conn_id: str) -> 
     return conn_id
 
 
-@main.command(epilog=f"PLATFORM is one of: {', '.join(PLATFORMS)}.")
-@click.argument("platform", metavar="PLATFORM", type=click.Choice(list(PLATFORMS), case_sensitive=False))
+class _PlatformChoice(click.Choice):  # type: ignore[type-arg]  # It is not generic in click 8.1.
+    """Lists the platforms on first use, since that reads the metadata of every installed package."""
+
+    def __init__(self) -> None:
+        self.case_sensitive = False
+
+    @cached_property
+    def choices(self) -> list[str]:  # type: ignore[override]
+        return emulated_platforms()
+
+
+class _EmulateCommand(click.Command):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.epilog = f"PLATFORM is one of: {', '.join(emulated_platforms())}."
+        super().format_epilog(ctx, formatter)
+
+
+@main.command(cls=_EmulateCommand)
+@click.argument("platform", metavar="PLATFORM", type=_PlatformChoice())
 @click.option(
     "--conn",
     "conn_id",
@@ -161,4 +179,4 @@ def emulate(platform: str, conn_id: str, port: int, failure: str | None) -> None
     """
     from airflow_consult.devkit.cli._emulate import emulate
 
-    emulate(PLATFORMS[platform], conn_id=conn_id, port=port, failure=failure)
+    emulate(platform, conn_id=conn_id, port=port, failure=failure)

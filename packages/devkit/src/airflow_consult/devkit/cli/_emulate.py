@@ -7,12 +7,12 @@ import signal
 import click
 
 from airflow_consult.devkit.cli._failures import Failure
-from airflow_consult.devkit.cli._platforms import Platform
+from airflow_consult.devkit.cli._platforms import emulator_class
 from airflow_consult.devkit.emulators import Emulator
 
 
-def emulate(platform: Platform, *, conn_id: str, port: int, failure: str | None) -> None:
-    emulator = platform.emulator_class()(port)
+def emulate(platform: str, *, conn_id: str, port: int, failure: str | None) -> None:
+    emulator = emulator_class(platform)(port)
     if failure:
         emulator.script(emulator.failure(failure))
     with contextlib.ExitStack() as running, contextlib.suppress(KeyboardInterrupt):
@@ -27,10 +27,10 @@ def emulate(platform: Platform, *, conn_id: str, port: int, failure: str | None)
             signal.pause()
 
 
-def _instructions(platform: Platform, emulator: Emulator, conn_id: str) -> str:
+def _instructions(platform: str, emulator: Emulator, conn_id: str) -> str:
     """Return a shell script, so that it can be pasted whole or saved and sourced."""
     environment = emulator.environment(conn_id)
-    lines = [f"# Emulating {platform.name} on 127.0.0.1:{emulator.port} until Ctrl-C. In another shell, run:"]
+    lines = [f"# Emulating {platform} on 127.0.0.1:{emulator.port} until Ctrl-C. In another shell, run:"]
     lines += [f"export {name}={shlex.quote(value)}" for name, value in environment.items()]
     if "SSL_CERT_FILE" in environment:
         lines.append("# That shell then trusts this emulator's certificate, and no other.")

@@ -1,68 +1,84 @@
-"""The five platforms, as the commands know them."""
+"""Finds hooks and emulators through the entry points of installed packages. Only the one in use is imported."""
 
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from airflow_consult.devkit.cli._failures import ExitCode, Failure, not_installed, require
+from airflow_consult.devkit.cli._failures import ExitCode, Failure, not_installed
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
-@dataclass(frozen=True)
-class Platform:
-    """A platform's hook and emulator, by name, so that only the one in use is imported.
+_HOOKS = "airflow_consult.hooks"
+_EMULATORS = "airflow_consult.emulators"
 
-    :param package: The vendor package that holds the hook.
-    :param extra: The devkit's extra that the emulator needs.
-    """
-
-    name: str
-    conn_types: tuple[str, ...]
-    package: str
-    hook: str
-    emulator: str
-    extra: str | None = None
-
-    def new_hook(self, conn_id: str) -> Any:
-        require(f"The {self.name} connection {conn_id!r}", self.package)
-        return getattr(import_module(f"airflow_consult.{self.package}"), self.hook)(conn_id)
-
-    def emulator_class(self) -> Any:
-        try:
-            module = import_module(f"airflow_consult.devkit.emulators.{self.name.replace('-', '_')}")
-        except ModuleNotFoundError as error:
-            what = f"the devkit's {self.extra} extra ({error})"
-            raise not_installed(f"The {self.name} emulator", what, f"devkit[{self.extra}]") from error
-        return getattr(module, self.emulator)
-
-
-PLATFORMS = {
-    platform.name: platform
-    for platform in (
-        Platform("agentcore", ("aws",), "amazon", "BedrockAgentCoreHook", "AgentCoreEmulator"),
-        Platform(
-            "agent-engine",
-            ("google_cloud_platform",),
-            "google",
-            "AgentEngineHook",
-            "AgentEngineEmulator",
-            "google",
-        ),
-        Platform("cortex", ("snowflake",), "snowflake", "CortexAgentHook", "CortexEmulator", "cortex"),
-        Platform(
-            "foundry", ("azure_ai_agents", "azure"), "azure", "FoundryAgentHook", "FoundryEmulator", "foundry"
-        ),
-        Platform("a2a", ("http", "https"), "a2a", "A2AAgentHook", "A2AEmulator"),
-    )
+# These two tables only word the advice on what to install. A platform works without a row in them.
+_PLATFORM_AND_PACKAGE_BY_CONN_TYPE = {
+    "aws": ("agentcore", "amazon"),
+    "azure": ("foundry", "azure"),
+    "azure_ai_agents": ("foundry", "azure"),
+    "google_cloud_platform": ("agent-engine", "google"),
+    "http": ("a2a", "a2a"),
+    "https": ("a2a", "a2a"),
+    "snowflake": ("cortex", "snowflake"),
 }
+_DEVKIT_EXTRA_BY_PLATFORM = {"agent-engine": "google", "cortex": "cortex", "foundry": "foundry"}
 
 
-def platform_of(conn_id: str, conn_type: str | None) -> Platform:
-    """Return the platform that a connection of this type reaches."""
-    by_type = {each: platform for platform in PLATFORMS.values() for each in platform.conn_types}
-    if platform := by_type.get((conn_type or "").strip().lower().replace("-", "_")):
-        return platform
+def hook_class(conn_id: str, conn_type: str | None) -> Any:
+    """Return the class of the hook that takes connections of this type."""
+    wanted = _normalized(conn_type or "")
+    installed = _entry_points(_HOOKS)
+    if claims := [entry for entry in installed if _normalized(entry.name) == wanted]:
+        return _only(claims, f"the connection type {wanted!r}").load()
+    if wanted in _PLATFORM_AND_PACKAGE_BY_CONN_TYPE:
+        platform, package = _PLATFORM_AND_PACKAGE_BY_CONN_TYPE[wanted]
+        raise not_installed(f"The {platform} connection {conn_id!r}", f"airflow-consult-{package}", package)
+    known = sorted({*_PLATFORM_AND_PACKAGE_BY_CONN_TYPE, *(_normalized(entry.name) for entry in installed)})
     raise Failure(
         f"The connection {conn_id!r} has the type {conn_type!r}, which reaches no agent platform. "
-        f"Use one of these types: {', '.join(by_type)}.",
+        f"Use one of these types: {', '.join(known)}.",
         ExitCode.USAGE,
     )
+
+
+def emulated_platforms() -> list[str]:
+    """Return the name of every platform that has an emulator."""
+    return sorted({entry.name.lower() for entry in _entry_points(_EMULATORS)})
+
+
+def emulator_class(platform: str) -> Any:
+    """Return the class of the emulator for one of :func:`emulated_platforms`."""
+    claims = [entry for entry in _entry_points(_EMULATORS) if entry.name.lower() == platform]
+    entry = _only(claims, f"the emulator {platform!r}")
+    try:
+        return entry.load()
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and (extra := _DEVKIT_EXTRA_BY_PLATFORM.get(platform)):
+            what = f"the devkit's {extra} extra ({error})"
+            raise not_installed(f"The {platform} emulator", what, f"devkit[{extra}]") from error
+        raise Failure(
+            f"The {platform} emulator cannot be loaded: {type(error).__name__}: {error}. "
+            f"Check how {_package_of(entry)} is installed."
+        ) from error
+
+
+def _entry_points(group: str) -> "list[EntryPoint]":
+    from importlib.metadata import entry_points  # Imported here to keep --help quick.
+
+    return list(entry_points(group=group))
+
+
+def _only(claims: "list[EntryPoint]", what: str) -> "EntryPoint":
+    # One package may give the same class under two spellings of a name.
+    if len({entry.value for entry in claims}) > 1:
+        packages = " and ".join(sorted(map(_package_of, claims)))
+        raise Failure(f"More than one package claims {what}: {packages}. Uninstall all but one.")
+    return claims[0]
+
+
+def _package_of(entry: "EntryPoint") -> str:
+    return entry.dist.name if entry.dist else entry.module
+
+
+def _normalized(conn_type: str) -> str:
+    # A connection's URI spells an underscore in its type as a hyphen.
+    return conn_type.strip().lower().replace("-", "_")
