@@ -39,7 +39,7 @@ CONN_ID = "conformance"
 PROMPT = 'Is claim 4411 of "Zoë" covered?'
 ANSWER = 'Café ✓ 承認 🙂 {"covered"\u2028in full.\nPay 4411.'
 REQUEST = ManagedAgentRequest(prompt=PROMPT, timeout=60)
-# Far above a deadline of one second, and far below a stall, so that a busy machine cannot blur the two.
+# How long to wait for something that should take a second at most. Generous, for busy machines.
 PATIENCE_SECONDS = 10.0
 
 
@@ -89,7 +89,7 @@ class ManagedAgentConformance(ABC):
         emulator.invocations.clear()
         return agent
 
-    # Dag files are cheap and plain.
+    # Binding an agent does no I/O, and the result can be copied.
 
     def test_binding_needs_no_connection(self, emulator: Emulator) -> None:
         """Look nothing up in a constructor, in ``resolve_agent`` or in ``get_agent_capabilities``."""
@@ -98,7 +98,7 @@ class ManagedAgentConformance(ABC):
         assert agent.capabilities is not None
 
     def test_copies_and_pickles_before_and_after_use(self, agent: BoundManagedAgent) -> None:
-        """Keep clients and locks out of the hook's state, and addresses out of its repr."""
+        """Keep clients and locks out of the hook's state, and memory addresses out of its repr."""
         before = repr(agent)
         for _ in ("before use", "after use"):
             for twin in (copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))):
@@ -106,14 +106,14 @@ class ManagedAgentConformance(ABC):
                 assert twin.invoke(REQUEST).text == agent.invoke(REQUEST).text
         assert " at 0x" not in before
 
-    # An answer or an error.
+    # A call gives the whole final answer, or raises.
 
     @pytest.mark.parametrize("form", ["answer", "stream"])
     @pytest.mark.parametrize("piece", [1_000_000, 7])
     def test_gives_the_final_answer_alone(
         self, emulator: Emulator, agent: BoundManagedAgent, form: str, piece: int
     ) -> None:
-        """Leave reasoning, filler and tool steps on ``raw``, and expect chunks to end anywhere."""
+        """Keep reasoning, progress and tool steps out of ``text``, wherever the chunks are split."""
         emulator.script(getattr(emulator, form)(ANSWER).in_pieces(piece))
         response = agent.invoke(REQUEST)
         assert response.text == ANSWER
@@ -135,7 +135,7 @@ class ManagedAgentConformance(ABC):
     def test_half_an_answer_is_an_error(
         self, emulator: Emulator, agent: BoundManagedAgent, fault: str
     ) -> None:
-        """A status of 200 promises nothing; never return the text that came before the fault."""
+        """A reply can fail after its status of 200. Never return the text that came before the fault."""
         replies = {
             "empty": emulator.answer(""),
             "crashed": emulator.crashed(),
@@ -148,7 +148,7 @@ class ManagedAgentConformance(ABC):
         assert len(emulator.invocations) == 1
         assert not emulator.open_sessions
 
-    # Three buckets, and a request is sent once.
+    # Each error is a rejection, terminal or transient, and a request is sent only once.
 
     @pytest.mark.parametrize("kind", ["bad_request", "bad_credentials", "forbidden", "not_found"])
     def test_terminal_errors(self, emulator: Emulator, agent: BoundManagedAgent, kind: Failure) -> None:
@@ -187,7 +187,7 @@ class ManagedAgentConformance(ABC):
         assert bucket_of(_error_from(agent)) == "transient"
         assert _fails_over_at_most_once(agent)
 
-    # The deadline is a wall clock.
+    # The timeout limits the whole call, however slowly the reply arrives.
 
     @pytest.mark.parametrize(
         "fault", [Reply.stalled, Reply.stalled_midway, Reply.dripping], ids=lambda f: f.__name__
@@ -225,7 +225,7 @@ class ManagedAgentConformance(ABC):
         assert texts == [f"To {prompt}" for prompt in prompts]
         assert not emulator.open_sessions
 
-    # The named connection or nothing, and no option changes the target.
+    # Only the named connection is used, and no option changes the agent or account.
 
     @pytest.mark.parametrize("conn_id", ["no_such_connection", "tenant_{{ params.name }}", ""])
     def test_an_unusable_connection_id_sends_nothing(self, emulator: Emulator, conn_id: str) -> None:
@@ -271,7 +271,7 @@ class ManagedAgentConformance(ABC):
     def test_a_conversation_continues_or_is_refused(
         self, emulator: Emulator, agent: BoundManagedAgent
     ) -> None:
-        """Return the id of a kept session, take it back, and never close a session that the caller named."""
+        """Return a kept session's id, accept it in later requests, and leave that session open."""
         if not agent.capabilities.sessions:
             with pytest.raises(ValueError, match="session_id"):
                 agent.invoke(replace(REQUEST, session_id="earlier"))
@@ -308,7 +308,7 @@ class ManagedAgentConformance(ABC):
         assert not emulator.invocations
 
     def test_a_run_is_polled_from_another_process(self, emulator: Emulator, agent: BoundManagedAgent) -> None:
-        """Put all that a poll needs in the run's ids, and change nothing by polling."""
+        """Put all that a poll needs in the run's ids, and let a repeated poll give the same result."""
         _skip_without_background_runs(agent)
         emulator.script(emulator.answer(ANSWER).after(0.2))
         run = _submitted(agent)
@@ -364,7 +364,7 @@ def _assert_nothing_is_left(emulator: Emulator) -> None:
     assert not emulator.open_sessions, "A session was left open."
     assert eventually(lambda: not emulator.in_flight), "A socket was left open."
     assert eventually(lambda: all(t.name != "airflow-consult" for t in threading.enumerate())), (
-        "A thread waits."
+        "A thread was left running."
     )
 
 

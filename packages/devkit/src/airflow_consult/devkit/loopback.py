@@ -13,7 +13,7 @@ OFFLINE_ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
-    # gRPC opens its sockets in C, out of the guard's sight, so other hosts get a proxy that cannot exist.
+    # The guard cannot see the sockets that gRPC opens in C, so other hosts go to a proxy that does not exist.
     "grpc_proxy": "http://127.0.0.1:0",
     "no_grpc_proxy": "127.0.0.1,localhost,::1",
 }
@@ -33,7 +33,7 @@ def is_loopback(host: str) -> bool:
 
 
 def guard(allowed: Callable[[str], bool] = is_loopback) -> None:
-    """Make every later connection or datagram to a host that is not ``allowed`` raise, for good."""
+    """Make every later connection or datagram to a host that is not ``allowed`` raise. This is permanent."""
     os.environ.update(OFFLINE_ENVIRONMENT)
     # Airflow looks up the machine's own name to label its logs.
     own_names = {socket.gethostname(), "0.0.0.0", "::"}

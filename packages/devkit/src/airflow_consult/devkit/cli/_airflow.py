@@ -13,7 +13,7 @@ from airflow_consult.contract.consumer import masked
 from airflow_consult.devkit.cli._console import Console, diverting_output
 from airflow_consult.devkit.cli._failures import ExitCode, Failure
 
-# Each name's modules, newest first.
+# The modules that each name has lived in, from the newest Airflow to the oldest.
 _HOMES = {
     "BaseHook": ("airflow.sdk", "airflow.hooks.base"),
     "DagBag": ("airflow.dag_processing.dagbag", "airflow.models.dagbag"),
@@ -31,7 +31,7 @@ def from_airflow(name: str) -> Any:
 
 @contextlib.contextmanager
 def quiet_airflow(*, verbose: bool) -> Iterator[Console]:
-    """Start Airflow with its log out of the way, and turn any error into a masked :class:`Failure`.
+    """Import Airflow with its log hidden, and turn any error into a masked :class:`Failure`.
 
     :param verbose: Send the log to standard error. Otherwise, only our own warnings go there.
     """
@@ -51,7 +51,7 @@ def quiet_airflow(*, verbose: bool) -> Iterator[Console]:
         except Failure as failure:
             raise Failure(masked(failure.message), ExitCode(failure.exit_code)) from None
         except BrokenPipeError:
-            raise  # The reader has left, as ``head`` does.
+            raise  # The next program in the pipe has exited, as ``head`` does.
         except Exception as error:
             logging.getLogger(__name__).info("The command failed", exc_info=True)
             raise Failure(masked(f"{type(error).__name__}: {error}\n--verbose shows more.")) from None

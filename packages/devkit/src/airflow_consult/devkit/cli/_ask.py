@@ -85,7 +85,7 @@ def _consult(agent: BoundManagedAgent, request: ManagedAgentRequest) -> ManagedA
     try:
         return agent.invoke(request)
     except ImportError:
-        raise  # A broken installation is in none of the buckets.
+        raise  # A broken installation is not an agent's error, so it exits with 1.
     except Exception as error:
         bucket = bucket_of(error)
         # Our own errors name the agent and the remedy.

@@ -18,9 +18,9 @@ _verbose = click.option("-v", "--verbose", is_flag=True, help="Show Airflow's lo
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        # Being terminated unwinds as Ctrl-C does, so that sessions are released and files removed.
+        # SIGTERM raises KeyboardInterrupt as Ctrl-C does, so that sessions are released and files removed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        # Most of a command's time goes on imports, in which frequent collections find nothing.
+        # Most of a command's time goes on imports, during which garbage collection frees nothing.
         gc.set_threshold(1_000_000)
         try:
             return super().invoke(ctx)
@@ -28,7 +28,7 @@ class _Commands(click.Group):
             click.echo("Interrupted.", err=True)
             ctx.exit(ExitCode.INTERRUPTED)
         finally:
-            gc.freeze()  # Spares the collections at exit.
+            gc.freeze()  # Skips the garbage collection at exit.
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

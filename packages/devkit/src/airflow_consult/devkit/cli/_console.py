@@ -1,4 +1,4 @@
-"""Keeps the terminal for the command, whatever Airflow, an SDK or a Dag file prints."""
+"""Keeps what Airflow, an SDK or a Dag file prints out of the command's own output."""
 
 import contextlib
 import os
@@ -23,7 +23,7 @@ class Console:
     err: TextIO
 
     def result(self, text: str) -> None:
-        """Write text that is not ours to standard output, exactly as it is."""
+        """Write a result, such as an agent's answer, to standard output exactly as it is."""
         print(text, file=self.out, flush=True)
 
     def report(self, text: str) -> None:
@@ -60,8 +60,8 @@ class Console:
 def diverting_output(log: Path | None) -> Iterator[Console]:
     """Send all that others print to ``log``, or else to standard error.
 
-    It works on descriptors, which C libraries write to directly. Standard output is never given back, since
-    exit handlers print too.
+    It redirects the file descriptors, since C libraries write to them directly. Standard output is never
+    restored, since exit handlers print too.
     """
     with _duplicate(sys.stdout) as out, _duplicate(sys.stderr) as err:
         if log:

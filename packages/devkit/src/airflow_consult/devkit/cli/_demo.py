@@ -1,4 +1,4 @@
-"""``airflow-consult demo``: checks what the demo needs, runs it out of sight and prints its account."""
+"""``airflow-consult demo``: checks what the demo needs, runs it with its log hidden, and reports."""
 
 import contextlib
 import shutil

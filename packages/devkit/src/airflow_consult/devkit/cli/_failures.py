@@ -7,7 +7,7 @@ import click
 
 
 class ExitCode(enum.IntEnum):
-    """The three in the middle are the buckets of an agent's errors."""
+    """``REJECTED``, ``TERMINAL`` and ``TRANSIENT`` match the three buckets of an agent's errors."""
 
     FAILED = 1
     USAGE = 2

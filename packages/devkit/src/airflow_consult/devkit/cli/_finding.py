@@ -26,7 +26,7 @@ class Found:
 
 
 def sources_of(task: Any) -> Iterator[Found]:
-    """Yield what is in the task's arguments, mapped or not, and what its function names."""
+    """Yield the toolsets in the task's arguments, mapped or not, and those that its function refers to."""
     arguments = getattr(task, "partial_kwargs", None) or vars(task)
     for name, value in arguments.items():
         if not name.endswith("__init_kwargs"):  # Airflow's second record of the same arguments.
@@ -59,21 +59,21 @@ def _in_expansion(expansion: object) -> Iterator[Found]:
 
 
 def _in_argument(name: object, value: object, *, where: str, seen: set[int] | None = None) -> Iterator[Found]:
-    """Where only tools belong, account for everything. Elsewhere, look for toolsets."""
+    """Yield every item of an argument that is meant for tools. Search any other argument for toolsets."""
     if name not in _TOOL_ARGUMENTS:
         yield from _within(value, where, set() if seen is None else seen)
         return
     for item in value if isinstance(value, list | tuple) else [value]:
         if isinstance(item, Tool) or (name == "tools" and inspect.isfunction(item)):
             yield Found(where, FunctionToolset([item]))
-        elif not isinstance(item, str | int | float | dict | None):  # Others use these names for plain data.
+        elif not isinstance(item, str | int | float | dict | None):  # Some operators keep plain data here.
             yield Found(where, item.toolset if isinstance(item, Toolset) else item)
 
 
 def _within(value: object, where: str, seen: set[int]) -> Iterator[Found]:
     if id(value) in seen:
         return
-    # By type, because Airflow's lazy values answer any question about themselves by fetching something.
+    # Not isinstance(): it reads __class__, which makes Airflow's lazy values fetch their data.
     kind = type(value)
     if issubclass(kind, AbstractToolset | AbstractCapability | Tool):
         yield from _in_argument("toolsets", value, where=where)
@@ -86,7 +86,7 @@ def _within(value: object, where: str, seen: set[int]) -> Iterator[Found]:
 
 
 def _named_by(function: Any, named: dict[str, object]) -> dict[str, object]:
-    """Add the outer variables that a function names, and those of the same file's functions that it names."""
+    """Add the globals and closure variables that a function uses, following its helpers in the same file."""
     function = inspect.unwrap(function)
     if not inspect.isfunction(function):
         return named

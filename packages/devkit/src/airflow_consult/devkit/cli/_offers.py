@@ -31,7 +31,7 @@ _EVERY_CALL = [
 
 @dataclass(frozen=True)
 class Offer:
-    """A tool as the model gets it, and what lies behind it.
+    """A tool as the model sees it, with what it calls and whether it needs approval.
 
     :param reach: ``None`` for a tool that is not from one of our toolsets.
     :param approval: Which calls wait for a person: ``"all"`` or ``"some"``.
@@ -68,7 +68,7 @@ class Listing:
 
 
 async def listing_of(source: object) -> Listing:
-    """List a toolset. Of anything that would have to run or connect first, say so."""
+    """List a toolset's tools. Where that would mean running or connecting first, add a note instead."""
     if isinstance(source, CombinedToolset):
         listing = Listing()
         for member in source.toolsets:

@@ -1,4 +1,4 @@
-"""Finds hooks and emulators through the entry points of installed packages. Only the one in use is imported."""
+"""Finds hooks and emulators by the entry points of installed packages. Imports only the one in use."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,4 @@
-"""Lays out for a reader what ``tools --json`` gives a program."""
+"""Formats the data of ``tools --json`` as text for a person to read."""
 
 import json
 import textwrap

@@ -21,7 +21,7 @@ def show_tools(dag_file: Path, *, as_json: bool, verbose: bool) -> None:
     os.environ["AIRFLOW__CORE__LOAD_EXAMPLES"] = "false"
     with quiet_airflow(verbose=verbose) as console:
         tasks = [task for dag in _dags_in(dag_file) for task in dag.tasks]
-        loopback.guard(allowed=lambda host: False)  # Listing runs the author's filters.
+        loopback.guard(allowed=lambda host: False)  # Listing runs the Dag's tool filters, which may connect.
         review = masked([asyncio.run(_review_of(task)) for task in tasks])
         if as_json:
             console.result(json.dumps(review, ensure_ascii=False, indent=2))

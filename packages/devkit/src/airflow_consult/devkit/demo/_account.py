@@ -46,7 +46,7 @@ def _tool_calls(run: Run) -> Iterator[str]:
     results = {part["tool_call_id"]: part for part in parts if part["part_kind"] in _RESULT_KINDS}
     visits = list(run.visits)
     for call in parts:
-        # The decision is a tool call too, and is told apart.
+        # The decision arrives as a call of the tool final_result, and is printed separately.
         if call["part_kind"] != "tool-call" or call["tool_name"] == "final_result":
             continue
         arguments, result = _decoded(call["args"]), results[call["tool_call_id"]]
@@ -62,7 +62,7 @@ def _tool_calls(run: Run) -> Iterator[str]:
 
 
 def _platforms_asked(prompt: str | None, visits: "list[Visit]") -> Iterator[str]:
-    """Describe one consultation's visits, and take them off the list."""
+    """Describe each platform that was asked this prompt, and remove those entries from ``visits``."""
     for visit in [visit for visit in visits if visit.prompt == prompt]:
         visits.remove(visit)
         if visit.status == 200:
@@ -78,7 +78,7 @@ def _decision(run: Run) -> str:
 
 
 def _decoded(value: Any) -> Any:
-    """Read JSON, in which a model may send its arguments and a hook's result reaches it."""
+    """Decode the value if it is JSON text, as a tool's arguments and its result may be."""
     try:
         return json.loads(value)
     except (TypeError, ValueError):

@@ -68,7 +68,7 @@ class Clouds:
 
 @contextlib.contextmanager
 def _serving_buckets() -> Iterator[str]:
-    """Yield the address of a file server, which is all of S3 that reading a key needs."""
+    """Yield the address of a plain file server. It can stand in for S3, as the demo only reads keys."""
     handler = partial(SimpleHTTPRequestHandler, directory=str(Path(__file__).with_name("buckets")))
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

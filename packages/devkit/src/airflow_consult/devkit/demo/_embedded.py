@@ -41,7 +41,7 @@ def isolate(home: Path, *, offline: bool) -> None:
     ignored = ("AIRFLOW", "_AIRFLOW", *(("AWS_", "GOOGLE_", "OTEL_") if offline else ()))
     for name in [name for name in os.environ if name.startswith(ignored)]:
         del os.environ[name]
-    (home / "airflow_local_settings.py").touch()  # Hides the user's, with its cluster policies.
+    (home / "airflow_local_settings.py").touch()  # Shadows the user's file and its cluster policies.
     sys.path.insert(0, str(home))
     unproxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     os.environ.update(

@@ -1,4 +1,4 @@
-"""A stand-in for a language model. It knows no claim and no policy, only what the tools tell it."""
+"""A stand-in for a language model. It learns about claims and policies only from its tools."""
 
 import re
 from typing import TYPE_CHECKING, Any

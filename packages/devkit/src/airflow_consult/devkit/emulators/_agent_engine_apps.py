@@ -10,8 +10,8 @@ _REASONING = "The policy decides this."
 _FILLER = "Let me look that up."
 
 
-class Turn(NamedTuple):
-    """What a stand-in returns where a real agent would think. The emulator's script gives the reply."""
+class ReceivedPrompt(NamedTuple):
+    """A prompt and its session. A stand-in returns this, and the emulator's script then gives the answer."""
 
     prompt: str
     session_id: str | None = None
@@ -23,11 +23,11 @@ class CustomApp:
     def register_operations(self) -> dict[str, list[str]]:
         return {"": ["query"]}
 
-    def query(self, *, input: Any) -> Turn:
-        return Turn(str(input))
+    def query(self, *, input: Any) -> ReceivedPrompt:
+        return ReceivedPrompt(str(input))
 
     def output(self, text: str, *, working: bool) -> Any:
-        """Return what the method gives for this answer; if ``working``, after reasoning and a tool step."""
+        """Return the framework's output for this answer. ``working`` adds reasoning and a tool step."""
         return text
 
 
@@ -53,18 +53,20 @@ class LlamaIndexApp(CustomApp):
 
 
 class _ConfigurableApp(CustomApp):
-    """An agent that is told its conversation in ``config``, and that keeps one only if it has a store."""
+    """An agent that takes a conversation id in ``config``, and uses it only if it has a store."""
 
     conversation_key: ClassVar[str]
 
     def __init__(self, has_store: bool) -> None:
         self.has_store = has_store
 
-    def query(self, *, input: Any, config: Any = None) -> Turn:
+    def query(self, *, input: Any, config: Any = None) -> ReceivedPrompt:
         if isinstance(input, Mapping):
             input = input["messages"][-1]["content"]
         prompt = input if isinstance(input, str) else "".join(part.get("text", "") for part in input)
-        return Turn(prompt, config["configurable"][self.conversation_key] if self.has_store else None)
+        return ReceivedPrompt(
+            prompt, config["configurable"][self.conversation_key] if self.has_store else None
+        )
 
 
 class LangChainApp(_ConfigurableApp):
@@ -148,20 +150,20 @@ class AdkApp:
         del self._sessions[session_id]
         self._open.discard(session_id)
 
-    def stream_query(self, *, message: Any, user_id: str, session_id: str | None = None) -> Turn:
+    def stream_query(self, *, message: Any, user_id: str, session_id: str | None = None) -> ReceivedPrompt:
         if session_id is None:
             session_id = self.create_session(user_id=user_id)["id"]
         self.get_session(user_id=user_id, session_id=session_id)
-        return Turn(str(message), session_id)
+        return ReceivedPrompt(str(message), session_id)
 
     def async_stream_query(
         self, *, message: Any, user_id: str, session_id: str | None = None, session_events: Any = None
-    ) -> Turn:
+    ) -> ReceivedPrompt:
         if session_events is None:
             return self.stream_query(message=message, user_id=user_id, session_id=session_id)
         if session_id:
             raise ValueError("A run takes session_id or session_events, not both.")
-        return Turn(str(message))
+        return ReceivedPrompt(str(message))
 
     async_create_session = create_session
     async_get_session = get_session
@@ -175,7 +177,7 @@ def adk_event(*parts: Any, role: str = "model", **fields: Any) -> dict[str, Any]
 
 
 def adk_events(text: str, *, working: bool) -> list[dict[str, Any]]:
-    """Return the events of a run with this answer; if ``working``, after reasoning and a tool step."""
+    """Return the events of a run with this answer. ``working`` adds reasoning and a tool step."""
     finished: dict[str, Any] = {
         "finish_reason": "STOP",
         "usage_metadata": {"prompt_token_count": 11, "candidates_token_count": 7},

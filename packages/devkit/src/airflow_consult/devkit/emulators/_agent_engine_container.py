@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from airflow_consult.devkit.emulators._agent_engine_apps import Turn
+from airflow_consult.devkit.emulators._agent_engine_apps import ReceivedPrompt
 from airflow_consult.devkit.emulators._base import Reply
 
 _PREAMBLE = "Reasoning Engine Execution failed.\nPlease refer to our documentation.\nError Details: "
@@ -37,8 +37,8 @@ def spec_of(app: Any) -> dict[str, Any]:
     return {"agentFramework": getattr(app, "agent_framework", "custom"), "classMethods": methods}
 
 
-def run(app: Any, method: str, arguments: Mapping[str, Any], *, streamed: bool) -> Reply | Turn:
-    """Call a method of ``app``, as one of the two verbs does."""
+def run(app: Any, method: str, arguments: Mapping[str, Any], *, streamed: bool) -> Reply | ReceivedPrompt:
+    """Call a method of ``app``, as ``QueryReasoningEngine`` or its streaming form does."""
     operations = app.register_operations()
     offered = [name for mode, names in operations.items() if ("stream" in mode) == streamed for name in names]
     if method not in offered:
@@ -46,7 +46,7 @@ def run(app: Any, method: str, arguments: Mapping[str, Any], *, streamed: bool) 
     events: list[Any] = []
     try:
         result = getattr(app, method)(**arguments)
-        if isinstance(result, Turn):
+        if isinstance(result, ReceivedPrompt):
             return result
         if not streamed:
             output = asyncio.run(result) if inspect.iscoroutine(result) else result
@@ -56,7 +56,7 @@ def run(app: Any, method: str, arguments: Mapping[str, Any], *, streamed: bool) 
         else:
             events.extend(result)
     except Exception as error:
-        # A stream's status has already gone out, so it just ends.
+        # A stream has already sent its status of 200, so it ends without reporting the error.
         if not streamed:
             return exception_reply(f"An error occurred during invocation. Exception: {error}", arguments)
     return lines_reply(to_jsonable_python(events))

@@ -16,7 +16,7 @@ from airflow_consult.devkit.emulators._http import HttpRequest
 
 
 class ServiceAccountKey:
-    """A key in a file. Inside connections, each new key would slow Airflow's secrets masker further."""
+    """A key, kept in a file: Airflow's secrets masker slows down with each key held in a connection."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="agent-engine-")) / "key.json"

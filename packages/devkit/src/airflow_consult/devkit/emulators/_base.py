@@ -16,7 +16,7 @@ _HANG_UP_POLL_SECONDS = 0.02
 
 @dataclass(frozen=True)
 class Reply:
-    """What the platform sends back, and how badly. Get one from an emulator, or build it from bytes.
+    """A platform's reply, with any delay or fault. Get one from an emulator, or build it from bytes.
 
     :param chunks: The body, in the pieces that go on the wire.
     """
@@ -80,7 +80,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Invocation:
-    """A request that set an agent to work.
+    """A request that invoked an agent.
 
     :param prompt: The text of the last message.
     :param session_id: The session, as the platform knows it.
@@ -114,7 +114,7 @@ class Emulator(ABC):
         self.open_sessions: set[str] = set()
         """Sessions, sandboxes and unfinished runs that the platform would still keep or bill for."""
         self.release_reply: Reply | None = None
-        """If set, what every request to release or cancel gets; nothing is then released."""
+        """If set, every request to release or cancel gets this reply, and releases nothing."""
         self.in_flight = 0
         """Requests whose client is still connected and waiting."""
         self._script: list[Step] = [lambda invocation: self.answer(f"You asked: {invocation.prompt}")]
@@ -132,7 +132,7 @@ class Emulator(ABC):
 
     @abstractmethod
     def stream(self, text: str) -> Reply:
-        """Return the reply of a working agent: reasoning, filler and a tool step, then this answer."""
+        """Return a reply with reasoning, a progress message and a tool step before this answer."""
 
     @abstractmethod
     def blocked(self) -> Reply:

@@ -71,7 +71,7 @@ def working(text: str) -> Reply:
 
 
 def outcome_of(reply: Reply) -> dict[str, Any] | None:
-    """Return how the run behind a scripted reply ends, unless the reply never gets that far."""
+    """Return the final message or error in a scripted reply, or ``None`` if the reply is incomplete."""
     if reply.ending != "complete" or not isinstance(reply.chunks, list | tuple):
         return None
     last = _LAST_EVENT.search(reply.body)

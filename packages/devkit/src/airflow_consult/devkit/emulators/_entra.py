@@ -14,7 +14,7 @@ _AUDIENCE = "https://ai.azure.com/.default"
 
 
 class Entra:
-    """Issues tokens to one service principal, and knows them again."""
+    """Issues tokens to one service principal, and checks them on later requests."""
 
     def __init__(self) -> None:
         self.lifetime = 3599
@@ -39,7 +39,7 @@ class Entra:
         return self.reply or self._issue(dict(parse_qsl(request.body.decode())))
 
     def admits(self, request: HttpRequest) -> bool:
-        """Tell whether the request bears a token of ours that is still valid."""
+        """Tell whether the request carries an unexpired token that was issued here."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         return scheme == "Bearer" and self.tokens.get(token, 0) > time.time()
 

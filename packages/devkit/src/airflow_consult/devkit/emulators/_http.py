@@ -56,7 +56,7 @@ class HttpEmulator(Emulator):
         super().__init__(port)
         self.tls = tls
         self.requests: list[HttpRequest] = []
-        """Every request, whatever it was for."""
+        """Every request, including those that invoke no agent."""
         self.connections_accepted = 0
 
     @abstractmethod
@@ -106,7 +106,7 @@ class _Server(ThreadingHTTPServer):
         super().shutdown_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), OSError):  # Clients that hang up are the point.
+        if not isinstance(sys.exception(), OSError):  # Tests make clients hang up on purpose.
             super().handle_error(request, client_address)
 
 
@@ -152,7 +152,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"0\r\n\r\n")
 
     def _hung_up(self) -> bool:
-        # A client that is waiting sends nothing, so anything to read is its goodbye.
+        # A waiting client sends nothing, so a readable socket means that it has disconnected.
         with selectors.DefaultSelector() as selector:
             selector.register(self.connection, selectors.EVENT_READ)
             return bool(selector.select(0))

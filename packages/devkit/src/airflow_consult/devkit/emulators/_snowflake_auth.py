@@ -56,7 +56,7 @@ class Authenticator:
         return Reply.json({"access_token": token, "token_type": "Bearer", "expires_in": 600})
 
     def accepts(self, request: HttpRequest) -> bool:
-        """Tell whether a request carries this user's credentials, labelled as what they are."""
+        """Tell whether a request carries this user's credentials, with the matching token type."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         label = request.headers.get("x-snowflake-authorization-token-type")
         if scheme != "Bearer" or label != _TOKEN_TYPES[self._mode]:

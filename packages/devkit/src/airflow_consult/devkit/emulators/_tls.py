@@ -27,7 +27,7 @@ class LoopbackTls:
 
     @property
     def environment(self) -> dict[str, str]:
-        """The variables that make ssl, httpx2 and requests trust this authority in place of the usual."""
+        """The variables that make ssl, httpx2 and requests trust this authority and no other."""
         return dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), str(self.ca_file))
 
 

@@ -24,7 +24,7 @@ Part = str | dict[str, Any]
 
 @dataclass(frozen=True)
 class _Members(Reply):
-    """The inside of a task, message or error. Its braces and ids are added when it is sent."""
+    """The JSON members of a task, message or error. The braces and ids are added when it is sent."""
 
     kind: Literal["task", "message", "error"] = "task"
     waits_for_client: bool = False
@@ -40,8 +40,9 @@ class _Task(NamedTuple):
 class A2AEmulator(HttpEmulator):
     """One agent, at the root of an HTTP connection that carries a bearer token.
 
-    A send opens a task, and a poll gets the scripted reply once its delay has passed. Anything else goes to
-    the send itself: a :meth:`message`, an :meth:`error`, a :meth:`failure`, a cut reply or one of your own.
+    If the scripted reply is a task, sending a message opens it, and polling returns it once its delay has
+    passed. Any other reply is the direct response to the message: a :meth:`message`, an :meth:`error`, a
+    :meth:`failure`, a cut reply or one of your own.
 
     :param version: The version of the protocol. Requests in the other are refused.
     """
@@ -117,7 +118,7 @@ class A2AEmulator(HttpEmulator):
 
         :param artifacts: The parts of each: text, or an object such as ``{"data": ...}``.
         :param says: The status message.
-        :param at_once: Give it to the send, as a server does that always waits for its agent.
+        :param at_once: Return the task in the response to the message, so that the client need not poll.
         """
         status: dict[str, Any] = {"state": self._spelled("TASK_STATE_", state)}
         if says is not None:
@@ -135,7 +136,7 @@ class A2AEmulator(HttpEmulator):
         return replace(_members({"code": code, "message": message}), kind="error")
 
     def handle(self, request: HttpRequest) -> Reply:
-        """Serve the card and the three methods."""
+        """Serve the card, and the methods that send a message, get a task and cancel one."""
         if request.headers.get("authorization") != self.authorization:
             return self.failure("bad_credentials")
         if (request.method, request.path) == ("GET", _CARD_PATH):

@@ -41,7 +41,7 @@ _STATUS_NAMES = {
 
 @dataclass(frozen=True)
 class EngineCall:
-    """A request that was let in, whatever it was for.
+    """A request to the engine that passed the checks of its token and the engine's name.
 
     :param method: The class method, or ``GetReasoningEngine``.
     """
@@ -79,9 +79,9 @@ class AgentEngineEmulator(HttpEmulator):
         self.app = app or self._stand_in
         self.calls: list[EngineCall] = []
         self.overrides: dict[str, Reply] = {}
-        """What a class method, ``GetReasoningEngine`` or ``token`` gets in place of being run."""
+        """Fixed replies, by the name of a class method, ``GetReasoningEngine`` or ``token``."""
         self.token_lifetime = 3600
-        """Seconds for which a token is said to last."""
+        """The ``expires_in`` of each token, in seconds."""
         self._key = ServiceAccountKey()
         self._token = secrets.token_urlsafe()
 

@@ -104,7 +104,7 @@ class AgentCoreEmulator(HttpEmulator):
         return Reply.json(body, status=ERROR_STATUSES[code], headers={"x-amzn-ErrorType": code})
 
     def container_error(self, status: int) -> Reply:
-        """Return what AgentCore makes of an error status from the agent's container."""
+        """Return the error that AgentCore gives when the agent's container replies with this status."""
         return self.error("RuntimeClientError", f"Received error ({status}) from runtime.")
 
     def handle(self, request: HttpRequest) -> Reply:

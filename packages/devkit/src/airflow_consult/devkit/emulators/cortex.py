@@ -43,7 +43,7 @@ _RUN_FIELDS = {
 
 @dataclass
 class _Run:
-    """A run in a thread. It ends with ``outcome`` at ``ends_at``, whether or not anybody is listening."""
+    """A run in a thread. It ends with ``outcome`` at ``ends_at``, even if the client has disconnected."""
 
     thread: int
     question: int
@@ -58,7 +58,7 @@ class _Run:
 class CortexEmulator(HttpEmulator):
     """Runs, threads and background runs. ``open_sessions`` holds the threads, and their unfinished runs.
 
-    A scripted reply's delay is the length of a background run, and one that breaks off never ends.
+    A background run lasts as long as its scripted reply's delay. If that reply is incomplete, it never ends.
 
     :param auth: How ``connection`` signs in: ``"token"``, ``"key_pair"`` or ``"oauth"``.
     """
@@ -199,7 +199,7 @@ class CortexEmulator(HttpEmulator):
             for run in [run for run in self._running.values() if run.ends_at <= now]:
                 del self._running[run.id]
                 self.open_sessions.discard(run.id)
-                # Snowflake does not say that a thread keeps usage or warnings, so this one does not.
+                # Snowflake does not say that a thread keeps usage or warnings, so the emulator drops them.
                 kept = {key: run.outcome[key] for key in run.outcome.keys() - {"metadata", "warnings"}}
                 self._store(run.thread, "assistant", run.question, kept)
 
@@ -246,7 +246,7 @@ class CortexEmulator(HttpEmulator):
 
 
 def _in_form_asked(reply: Reply, body: Any) -> Reply:
-    """Stream a reply, or stop it streaming, as the request says. A damaged one goes out as it is."""
+    """Convert a reply to events or to JSON, as the request asks. A reply with a fault is left as it is."""
     if body.get("stream", True):
         whole = isinstance(reply, WholeReply) and len(list(reply.chunks)) == 1 and outcome_of(reply)
         converted = as_events(whole) if whole else None

@@ -1,4 +1,4 @@
-"""Azure AI Foundry on loopback: one project, and the Entra ID authority that guards it."""
+"""Azure AI Foundry on loopback: one project, and the Entra ID authority that issues its tokens."""
 
 import re
 import time
@@ -104,7 +104,7 @@ class FoundryEmulator(HttpEmulator):
         return _with_header(self._admit(request), "x-request-id", uuid.uuid4().hex)
 
     def start_run(self, invocation: Invocation) -> Reply:
-        """Start a background response. Override it, and the next two, to put a real agent server behind."""
+        """Start a background response. To use a real agent server, override the three ``*_run`` methods."""
         reply = self.reply_to(invocation)
         if reply.status != 200:
             return reply
