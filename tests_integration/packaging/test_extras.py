@@ -68,13 +68,14 @@ def probe(fresh, vendor):
 
 
 def assert_only(environment, vendor, *siblings):
-    """Check for just these packages of ours, no other vendor's SDK and no stray pydantic-ai."""
+    """Check for just these packages of ours, and no stray SDK, Azure provider or pydantic-ai."""
     installed = set(environment.versions())
     assert {name for name, package in PACKAGES.items() if package.distribution in installed} == {
         vendor.name,
         *siblings,
     }
     assert not installed & {other.sdk for other in VENDORS if other is not vendor}
+    assert "apache-airflow-providers-microsoft-azure" not in installed
     assert ("pydantic-ai-slim" in installed) == ("toolsets" in siblings)
 
 
