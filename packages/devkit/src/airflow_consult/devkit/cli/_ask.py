@@ -18,7 +18,7 @@ from airflow_consult.contract import (
 from airflow_consult.contract._compat.masker import masked
 from airflow_consult.devkit.cli._airflow import from_airflow, quiet_airflow
 from airflow_consult.devkit.cli._failures import ExitCode, Failure
-from airflow_consult.devkit.cli._platforms import platform_of
+from airflow_consult.devkit.cli._platforms import hook_class
 
 
 def ask(
@@ -72,7 +72,7 @@ def _agent(conn_id: str, agent_id: str, options: Mapping[str, Any]) -> BoundMana
             "get` can read it.",
             ExitCode.TERMINAL,
         ) from None
-    hook = platform_of(conn_id, connection.conn_type).new_hook(conn_id)
+    hook = hook_class(conn_id, connection.conn_type)(conn_id)
     try:
         hook.check_agent_options(options)  # First, since an option named "agent" would be a TypeError.
         agent: BoundManagedAgent = hook.agent(agent_id, **options)
@@ -85,7 +85,7 @@ def _consult(agent: BoundManagedAgent, request: ManagedAgentRequest) -> ManagedA
     try:
         return agent.invoke(request)
     except ImportError:
-        raise  # A broken installation is in none of the buckets.
+        raise  # A broken installation is not an agent's error, so it exits with 1.
     except Exception as error:
         bucket = bucket_of(error)
         # Our own errors name the agent and the remedy.

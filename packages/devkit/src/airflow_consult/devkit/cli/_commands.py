@@ -4,22 +4,23 @@ import gc
 import json
 import re
 import signal
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import click
 
 from airflow_consult.devkit.cli._failures import ExitCode, require
-from airflow_consult.devkit.cli._platforms import PLATFORMS
+from airflow_consult.devkit.cli._platforms import emulated_platforms
 
 _verbose = click.option("-v", "--verbose", is_flag=True, help="Show Airflow's log on standard error.")
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        # Being terminated unwinds as Ctrl-C does, so that sessions are released and files removed.
+        # SIGTERM raises KeyboardInterrupt as Ctrl-C does, so that sessions are released and files removed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        # Most of a command's time goes on imports, in which frequent collections find nothing.
+        # Most of a command's time goes on imports, during which garbage collection frees nothing.
         gc.set_threshold(1_000_000)
         try:
             return super().invoke(ctx)
@@ -27,7 +28,7 @@ class _Commands(click.Group):
             click.echo("Interrupted.", err=True)
             ctx.exit(ExitCode.INTERRUPTED)
         finally:
-            gc.freeze()  # Spares the collections at exit.
+            gc.freeze()  # Skips the garbage collection at exit.
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -132,8 +133,25 @@ def _check_conn_id(ctx: click.Context, param: click.Parameter, conn_id: str) -> 
     return conn_id
 
 
-@main.command(epilog=f"PLATFORM is one of: {', '.join(PLATFORMS)}.")
-@click.argument("platform", metavar="PLATFORM", type=click.Choice(list(PLATFORMS), case_sensitive=False))
+class _PlatformChoice(click.Choice):  # type: ignore[type-arg]  # It is not generic in click 8.1.
+    """Lists the platforms on first use, since that reads the metadata of every installed package."""
+
+    def __init__(self) -> None:
+        self.case_sensitive = False
+
+    @cached_property
+    def choices(self) -> list[str]:  # type: ignore[override]
+        return emulated_platforms()
+
+
+class _EmulateCommand(click.Command):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.epilog = f"PLATFORM is one of: {', '.join(emulated_platforms())}."
+        super().format_epilog(ctx, formatter)
+
+
+@main.command(cls=_EmulateCommand)
+@click.argument("platform", metavar="PLATFORM", type=_PlatformChoice())
 @click.option(
     "--conn",
     "conn_id",
@@ -161,4 +179,4 @@ def emulate(platform: str, conn_id: str, port: int, failure: str | None) -> None
     """
     from airflow_consult.devkit.cli._emulate import emulate
 
-    emulate(PLATFORMS[platform], conn_id=conn_id, port=port, failure=failure)
+    emulate(platform, conn_id=conn_id, port=port, failure=failure)
