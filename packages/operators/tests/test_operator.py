@@ -166,6 +166,7 @@ def test_parsing_imports_neither_the_trigger_nor_pydantic_ai():
     program = (
         "import sys; from airflow import DAG; before = set(sys.modules);"
         "from airflow_consult.operators import ManagedAgentOperator;"
-        "assert not {'pydantic_ai', 'airflow_consult.operators._deferral.trigger'} & (set(sys.modules) - before)"
+        "assert not {'pydantic_ai', 'airflow_consult.operators._deferral.trigger'}"
+        " & (set(sys.modules) - before)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

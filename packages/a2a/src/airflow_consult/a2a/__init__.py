@@ -14,7 +14,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     # Only the contract's absence counts, so that a broken one shows its own error.
-    module = "_hook" if util.find_spec("airflow_consult.contract") else "_guard"
+    module = "_hook" if util.find_spec("airflow_consult.contract") else "_sdk"
     return getattr(import_module(f"{__name__}.{module}"), name)
 
 

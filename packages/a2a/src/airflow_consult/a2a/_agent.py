@@ -27,7 +27,7 @@ class RemoteAgent:
         )
         self._tenant = {"tenant": interface.tenant} if interface.tenant else {}
 
-    def send(self, call: Consultation[Any]) -> ManagedAgentRun | ManagedAgentResponse:
+    def submit(self, call: Consultation[Any]) -> ManagedAgentRun | ManagedAgentResponse:
         """Send the request once, and return its task or else its answer."""
         session_id = call.request.session_id
         params = {
@@ -56,7 +56,7 @@ class RemoteAgent:
         answer = read_task(sent, call)
         return run if answer is None else call.respond(answer, session_id=session_id)
 
-    def get(self, run: ManagedAgentRun) -> ManagedAgentResponse | None:
+    def poll(self, run: ManagedAgentRun) -> ManagedAgentResponse | None:
         """Return the task's answer, or ``None`` while it is being worked on."""
         self._call.trace_ref = run.ids["task"]
         result = self._rpc(self._dialect.get, {"id": run.ids["task"], **_NO_HISTORY})
@@ -70,6 +70,9 @@ class RemoteAgent:
         """Cancel the task, unless it is known to be over."""
         if not self._call.run_ended:
             self._rpc(self._dialect.cancel, {"id": run.ids["task"]}, harmless=NOTHING_TO_CANCEL)
+
+    def release(self, run: ManagedAgentRun) -> None:
+        """A task that is over holds nothing."""
 
     def _rpc(self, method: str, params: dict[str, Any], *, harmless: tuple[int, ...] = ()) -> Any:
         body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": self._tenant | params}

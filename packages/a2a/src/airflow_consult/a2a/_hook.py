@@ -1,24 +1,14 @@
 """The A2A hook, as Dag files see it. Importing it imports no HTTP library."""
 
-from typing import TYPE_CHECKING
-
+from airflow_consult.a2a import _sdk
 from airflow_consult.a2a._path import parse_path
-from airflow_consult.a2a._sdk import A2ASdkHook
-from airflow_consult.contract import (
-    ManagedAgentCapabilities,
-    ManagedAgentRef,
-    ManagedAgentResponse,
-    ManagedAgentRun,
-)
-from airflow_consult.contract.adapter import AgentOptions, BackgroundVendorHook, Consultation, Exchange
-
-if TYPE_CHECKING:
-    from airflow_consult.a2a._agent import RemoteAgent
+from airflow_consult.contract import ManagedAgentCapabilities, ManagedAgentRef
+from airflow_consult.contract.adapter import AgentOptions, DelegatingVendorHook, Exchange
 
 _CAPABILITIES = ManagedAgentCapabilities(sessions=True, structured_output=True, trace=True, background=True)
 
 
-class A2AAgentHook(BackgroundVendorHook[AgentOptions], A2ASdkHook):
+class A2AAgentHook(DelegatingVendorHook[AgentOptions], _sdk.A2AAgentHook):
     """Reach any agent that speaks A2A 1.0 or 0.3 over JSON-RPC: ``hook.agent("/path")``.
 
     :param http_conn_id: The HTTP connection. No request goes to any origin but its own.
@@ -36,19 +26,7 @@ class A2AAgentHook(BackgroundVendorHook[AgentOptions], A2ASdkHook):
         """Everything but usage, for which the protocol has no field."""
         return _CAPABILITIES
 
-    def submit(self, call: Consultation[AgentOptions]) -> ManagedAgentRun | ManagedAgentResponse:
-        """Send the message, asking the agent not to wait for its task."""
-        return self._remote(call).send(call)
-
-    def poll(self, call: Exchange[AgentOptions], run: ManagedAgentRun) -> ManagedAgentResponse | None:
-        """Get the task, and read it if it is over."""
-        return self._remote(call).get(run)
-
-    def cancel(self, call: Exchange[AgentOptions], run: ManagedAgentRun) -> None:
-        """Cancel the task, whether it is working or waiting for input."""
-        self._remote(call).cancel(run)
-
-    def _remote(self, call: Exchange[AgentOptions]) -> "RemoteAgent":
+    def delegate(self, call: Exchange[AgentOptions]) -> object:
         from airflow_consult.a2a._agent import RemoteAgent
         from airflow_consult.a2a._card import discover
         from airflow_consult.a2a._server import Server, connect

@@ -1,6 +1,8 @@
-"""The part of the hook that needs no contract: its settings, and the httpx2 client that they give."""
+"""The hook without the contract: its settings, the client that they give, and a guard on the rest."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from airflow.exceptions import AirflowOptionalProviderFeatureException
 
 from airflow_consult.a2a._compat import BaseHook
 
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
     from airflow_consult.a2a._connection import HttpSettings
 
 
-class A2ASdkHook(BaseHook):
+class A2AAgentHook(BaseHook):
     """Holds the settings, and reads an HTTP connection as Apache's ``HttpHook`` does."""
 
     conn_name_attr = "http_conn_id"
@@ -42,6 +44,14 @@ class A2ASdkHook(BaseHook):
             proxy=settings.proxy,
             trust_env=settings.trust_env,
         )
+
+    def agent(self, *args: Any, **kwargs: Any) -> Any:
+        raise AirflowOptionalProviderFeatureException(
+            "Consulting an agent needs an extra: install airflow-consult-a2a[contract], "
+            "or airflow-consult-a2a[common.ai] to get the toolsets too."
+        )
+
+    resolve_agent = get_agent_capabilities = invoke_agent = agent
 
     def _http_settings(self) -> "HttpSettings":
         from airflow_consult.a2a._connection import HttpSettings

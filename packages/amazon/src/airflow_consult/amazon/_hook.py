@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from airflow_consult.amazon import _sdk
 from airflow_consult.amazon._binding import AgentArn, AgentCoreOptions
-from airflow_consult.amazon._sdk import AgentCoreSdkHook
 from airflow_consult.contract import (
     ManagedAgentCapabilities,
     ManagedAgentError,
@@ -15,7 +15,7 @@ from airflow_consult.contract.adapter import Consultation, Exchange, VendorHook
 _CAPABILITIES = ManagedAgentCapabilities(sessions=True, structured_output=True, usage=True, trace=True)
 
 
-class BedrockAgentCoreHook(VendorHook[AgentCoreOptions], AgentCoreSdkHook):
+class BedrockAgentCoreHook(VendorHook[AgentCoreOptions], _sdk.BedrockAgentCoreHook):
     """Reach runtimes and harnesses on Amazon Bedrock AgentCore: ``hook.agent(arn)``.
 
     :param aws_conn_id: The connection. Only ``None``, or a missing ``aws_default``, uses the worker's own

@@ -1,6 +1,8 @@
-"""The part of the hook that needs no contract: its settings, and the boto3 client that they give."""
+"""The hook without the contract: its settings, the client that they give, and a guard on the rest."""
 
 from typing import TYPE_CHECKING, Any
+
+from airflow import exceptions
 
 from airflow_consult.amazon._compat import BaseHook
 
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
 SERVICE = "bedrock-agentcore"
 
 
-class AgentCoreSdkHook(BaseHook):
+class BedrockAgentCoreHook(BaseHook):
     """Holds the settings, and builds boto3 clients from them through Apache's ``AwsBaseHook``."""
 
     conn_name_attr = "aws_conn_id"
@@ -42,15 +44,21 @@ class AgentCoreSdkHook(BaseHook):
         """Return a new boto3 client for ``bedrock-agentcore``, with the connection's own settings."""
         return self._credential_hook(self._connection(), self.region_name).get_conn()
 
+    def agent(self, *args: Any, **kwargs: Any) -> Any:
+        raise exceptions.AirflowOptionalProviderFeatureException(
+            "Consulting an agent needs an extra: install airflow-consult-amazon[contract], "
+            "or airflow-consult-amazon[common.ai] to get the toolsets too."
+        )
+
+    resolve_agent = get_agent_capabilities = invoke_agent = agent
+
     def _connection(self) -> Any:
         """Return the named connection, or ``None`` where the author asked for the worker's credentials."""
-        from airflow.exceptions import AirflowNotFoundException  # type: ignore[attr-defined]
-
         if self.aws_conn_id is None:
             return None
         try:
             return self.get_connection(self.aws_conn_id)
-        except AirflowNotFoundException:
+        except exceptions.AirflowNotFoundException:  # type: ignore[attr-defined]
             if self.aws_conn_id != self.default_conn_name:
                 raise
             return None

@@ -1,32 +1,27 @@
 """The Foundry hook, as Dag files see it. Importing it imports no SDK."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from airflow_consult.azure import _sdk
 from airflow_consult.azure._binding import (
     AgentId,
     FoundryOptions,
     refuse_invocations_options,
     takes_invocations,
 )
-from airflow_consult.azure._sdk import FoundrySdkHook
 from airflow_consult.contract import (
     BoundManagedAgent,
     ManagedAgentCapabilities,
     ManagedAgentRef,
-    ManagedAgentResponse,
-    ManagedAgentRun,
 )
-from airflow_consult.contract.adapter import BackgroundVendorHook, Consultation, Exchange, is_template
-
-if TYPE_CHECKING:
-    from airflow_consult.azure._responses import Responses
+from airflow_consult.contract.adapter import DelegatingVendorHook, Exchange, is_template
 
 _INVOCATIONS = ManagedAgentCapabilities(sessions=True, structured_output=True, usage=True, trace=True)
 _RESPONSES = replace(_INVOCATIONS, background=True)
 
 
-class FoundryAgentHook(BackgroundVendorHook[FoundryOptions], FoundrySdkHook):
+class FoundryAgentHook(DelegatingVendorHook[FoundryOptions], _sdk.FoundryAgentHook):
     """Reach hosted and prompt agents on Azure AI Foundry: ``hook.agent("name")``.
 
     For a hosted agent that speaks the invocations protocol, the id is ``"name/invocations"``.
@@ -59,33 +54,10 @@ class FoundryAgentHook(BackgroundVendorHook[FoundryOptions], FoundrySdkHook):
         """Everything, except that the invocations protocol has no background runs."""
         return _INVOCATIONS if takes_invocations(agent) else _RESPONSES
 
-    def consult(self, call: Consultation[FoundryOptions]) -> ManagedAgentResponse:
-        """Ask in one request, and wait for its reply."""
-        from airflow_consult.azure import _invocations
-
-        endpoint = self._endpoint(call)
-        return (
-            _invocations.consult(endpoint, call) if takes_invocations(call.agent) else endpoint.consult(call)
-        )
-
-    def submit(self, call: Consultation[FoundryOptions]) -> ManagedAgentRun | ManagedAgentResponse:
-        """Start a background response."""
-        return self._endpoint(call).submit(call)
-
-    def poll(self, call: Exchange[FoundryOptions], run: ManagedAgentRun) -> ManagedAgentResponse | None:
-        """Fetch the response, and read it if it is over."""
-        return self._endpoint(call).poll(run)
-
-    def cancel(self, call: Exchange[FoundryOptions], run: ManagedAgentRun) -> None:
-        """Cancel the response."""
-        self._endpoint(call).cancel(run)
-
-    def release(self, call: Exchange[FoundryOptions], run: ManagedAgentRun) -> None:
-        """Delete the sandbox and the conversation, unless the caller has their id."""
-        self._endpoint(call).release(run)
-
-    def _endpoint(self, call: Exchange[FoundryOptions]) -> "Responses":
+    def delegate(self, call: Exchange[FoundryOptions]) -> object:
+        from airflow_consult.azure._invocations import Invocations
         from airflow_consult.azure._project import Project
         from airflow_consult.azure._responses import Responses
 
-        return Responses(self.connected(lambda: Project(self._access())), call)
+        protocol = Invocations if takes_invocations(call.agent) else Responses
+        return protocol(self.connected(lambda: Project(self._access())), call)

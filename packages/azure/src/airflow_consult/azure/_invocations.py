@@ -13,17 +13,18 @@ from airflow_consult.contract.adapter import Consultation, fitted_session_id, ne
 _SESSION_ID = re.compile(r"[A-Za-z0-9_-]{8,128}")
 
 
-def consult(endpoint: AgentEndpoint, call: Consultation[FoundryOptions]) -> ManagedAgentResponse:
-    body = {call.options.input_key: call.transcript()}
-    named = call.request.session_id
-    endpoint.sandbox = fitted_session_id(named, _SESSION_ID) if named else new_session_id()
-    call.release_session("the sandbox", lambda: endpoint.delete_sandbox(endpoint.sandbox), if_sent=True)
-    path = f"protocols/invocations?agent_session_id={endpoint.sandbox}"
-    with endpoint.open("POST", path, body, starts_run=True) as reply:
-        if reply.status_code == httpx2.codes.ACCEPTED:
-            raise ManagedAgentInvocationError(
-                "The agent accepted the request for later (202), and has not answered.",
-                remedy="Have it answer in its reply, or serve the Responses protocol.",
-            )
-        answer = endpoint.read_answer(reply, call.options.text_key)
-    return call.respond(answer, session_id=None if call.is_one_off else named or endpoint.sandbox)
+class Invocations(AgentEndpoint):
+    def consult(self, call: Consultation[FoundryOptions]) -> ManagedAgentResponse:
+        body = {call.options.input_key: call.transcript()}
+        named = call.request.session_id
+        self.sandbox = fitted_session_id(named, _SESSION_ID) if named else new_session_id()
+        call.release_session("the sandbox", lambda: self.delete_sandbox(self.sandbox), if_sent=True)
+        path = f"protocols/invocations?agent_session_id={self.sandbox}"
+        with self.open("POST", path, body, starts_run=True) as reply:
+            if reply.status_code == httpx2.codes.ACCEPTED:
+                raise ManagedAgentInvocationError(
+                    "The agent accepted the request for later (202), and has not answered.",
+                    remedy="Have it answer in its reply, or serve the Responses protocol.",
+                )
+            answer = self.read_answer(reply, call.options.text_key)
+        return call.respond(answer, session_id=None if call.is_one_off else named or self.sandbox)

@@ -1,6 +1,8 @@
-"""The part of the hook that needs no contract: its settings, and the SDK client that they give."""
+"""The hook without the contract: its settings, the client that they give, and a guard on the rest."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from airflow import exceptions
 
 from airflow_consult.azure._compat import BaseHook
 from airflow_consult.azure._connection import DEFAULT_CONN_ID, Access, project_endpoint
@@ -9,7 +11,7 @@ if TYPE_CHECKING:
     from azure.ai.projects import AIProjectClient
 
 
-class FoundrySdkHook(BaseHook):
+class FoundryAgentHook(BaseHook):
     """Holds the settings, and finds the project and the identity that they stand for."""
 
     conn_name_attr = "azure_conn_id"
@@ -33,14 +35,20 @@ class FoundrySdkHook(BaseHook):
         access = self._access()
         return AIProjectClient(access.endpoint, access.credential(), allow_preview=True)
 
-    def _access(self) -> Access:
-        from airflow.exceptions import AirflowNotFoundException  # type: ignore[attr-defined]
+    def agent(self, *args: Any, **kwargs: Any) -> Any:
+        raise exceptions.AirflowOptionalProviderFeatureException(
+            "Consulting an agent needs an extra: install airflow-consult-azure[contract], "
+            "or airflow-consult-azure[common.ai] to get the toolsets too."
+        )
 
+    resolve_agent = get_agent_capabilities = invoke_agent = agent
+
+    def _access(self) -> Access:
         if self.azure_conn_id is None:
             return Access(project_endpoint(self.endpoint))
         try:
             connection = self.get_connection(self.azure_conn_id)
-        except AirflowNotFoundException:
+        except exceptions.AirflowNotFoundException:  # type: ignore[attr-defined]
             if self.azure_conn_id != DEFAULT_CONN_ID or self.endpoint is None:
                 raise
             return Access(self.endpoint)

@@ -22,6 +22,8 @@ from airflow_consult.contract._values import (
     ManagedAgentRun,
 )
 
+Submitted = ManagedAgentRun | ManagedAgentResponse
+
 
 class BaseManagedAgentHook(ABC):
     """A mixin for a hook whose platform runs agents: implement three methods and get :meth:`agent`."""
@@ -70,9 +72,7 @@ class BackgroundRunsMixin(ABC):
     """The optional extension for platforms that can run an agent while nobody waits for it."""
 
     @abstractmethod
-    def submit_agent(
-        self, agent: str, request: ManagedAgentRequest
-    ) -> ManagedAgentRun | ManagedAgentResponse:
+    def submit_agent(self, agent: str, request: ManagedAgentRequest) -> Submitted:
         """Start a run, or return the answer if the agent gave it at once."""
 
     @abstractmethod
@@ -137,7 +137,7 @@ class BoundManagedAgent(JobClient):
             timeout=request.timeout or self.platform_timeout,
         ).on_outcome(lambda error: _telemetry.consultation_ended(ref, error, time.monotonic() - start))
 
-    def submit(self, request: ManagedAgentRequest) -> ManagedAgentRun | ManagedAgentResponse:
+    def submit(self, request: ManagedAgentRequest) -> Submitted:
         """Start a background run, or return the answer if the agent gave it at once.
 
         The request's ``timeout`` bounds the submission alone. Whoever polls keeps the run's deadline.

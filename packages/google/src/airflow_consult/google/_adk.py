@@ -1,13 +1,25 @@
-"""Consults an ADK agent, each of whose runs belongs to a session."""
+"""Consults an ADK agent, each of whose runs belongs to a session.
 
+Given an id that it does not know, an agent may silently start afresh, so a session is always found or made
+first. Older agents refuse to be given an id; a named session then carries its name in its state.
+"""
+
+import contextlib
+import re
 from typing import Any
 
-from airflow_consult.contract import ManagedAgentResponse
-from airflow_consult.contract.adapter import Consultation
-from airflow_consult.google._adk_sessions import Sessions
+from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentResponse
+from airflow_consult.contract.adapter import Consultation, fitted_session_id, new_session_id
 from airflow_consult.google._engine import Engine
+from airflow_consult.google._errors import agent_raised, was_refused
+from airflow_consult.google._values import member
+from google.api_core.exceptions import AlreadyExists, GoogleAPICallError
+from google.protobuf.struct_pb2 import Value
 
 _ROLES = {"user": "user", "assistant": "model", "model": "model"}
+_CALLER_CHOSEN_ID = re.compile(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?")
+_PLATFORM_CHOSEN_ID = re.compile(r"[0-9]{10,63}")
+_NAME_KEY = "airflow_consult_session"
 
 
 def consult(engine: Engine, call: Consultation[Any]) -> ManagedAgentResponse:
@@ -46,3 +58,85 @@ def _check_takes_history(engine: Engine, call: Consultation[Any]) -> None:
             f"{call.ref} takes one message at a time, as its {engine.method.name} has no session_events. "
             "Use session_id for a conversation, or deploy the agent with a newer ADK."
         )
+
+
+class Sessions:
+    """The acting user's sessions on one engine, during one call."""
+
+    def __init__(self, engine: Engine, call: Consultation[Any]) -> None:
+        self._engine, self._call = engine, call
+        self._to_delete: str | None = None
+
+    def open(self) -> str:
+        """Create a session, which is deleted when the call ends unless the caller learns its id."""
+        self._call.release_session("the session", self._delete)
+        if not self._engine.chooses_session_ids:
+            # With an id of our own, the session can be deleted even if the reply is lost.
+            self._to_delete = new_session_id()
+            try:
+                self._to_delete = self._create(session_id=self._to_delete)
+                return self._to_delete
+            except GoogleAPICallError as error:
+                if agent_raised(error) or was_refused(error):
+                    self._to_delete = None
+                if not agent_raised(error):
+                    raise
+        self._to_delete = self._create()
+        self._engine.chooses_session_ids = True
+        return self._to_delete
+
+    def resume(self, name: str) -> str:
+        """Return the id of the conversation called ``name``, creating it only if there is none."""
+        fitted = fitted_session_id(name, _CALLER_CHOSEN_ID)
+        likeliest = name if _PLATFORM_CHOSEN_ID.fullmatch(name) else fitted
+        # A missing session and a failed look-up raise alike, so only the list can show that there is none.
+        with contextlib.suppress(GoogleAPICallError):
+            if member(self._manage("get_session", session_id=likeliest), "id").string_value == likeliest:
+                return likeliest
+        if found := self._listed(name, fitted):
+            return found
+        try:
+            return self._create(session_id=fitted, state={_NAME_KEY: fitted})
+        except GoogleAPICallError as error:
+            if not (agent_raised(error) or isinstance(error, AlreadyExists)):
+                raise
+        # Either another process has just created it, or the agent chooses its own ids.
+        if found := self._listed(name, fitted):
+            return found
+        created = self._create(state={_NAME_KEY: fitted})
+        return self._listed(name, fitted) or created  # Processes that start together settle on one.
+
+    def _listed(self, name: str, fitted: str) -> str | None:
+        listing = member(self._manage("list_sessions"), "sessions")
+        if not listing.HasField("list_value"):
+            raise _unreadable("list its sessions")
+        labels = {
+            member(session, "id").string_value: member(session, "state", _NAME_KEY).string_value
+            for session in listing.list_value.values
+        }
+        labelled = sorted(session_id for session_id, label in labels.items() if label == fitted)
+        return next((session_id for session_id in (name, fitted, *labelled) if session_id in labels), None)
+
+    def _create(self, **arguments: Any) -> str:
+        created = self._manage("create_session", finishing=True, **arguments)
+        if not (session_id := member(created, "id").string_value):
+            raise _unreadable("give the id of a new session")
+        return session_id
+
+    def _delete(self) -> None:
+        if self._to_delete:
+            self._manage("delete_session", session_id=self._to_delete)
+
+    def _manage(self, action: str, *, finishing: bool = False, **arguments: Any) -> Value:
+        engine = self._engine
+        method = engine.method.name.replace("stream_query", action)
+        return engine.service.manage(
+            self._call, method, {"user_id": engine.user_id, **arguments}, finishing=finishing
+        )
+
+
+def _unreadable(what: str) -> ManagedAgentInvocationError:
+    return ManagedAgentInvocationError(
+        f"The engine did not {what} as an ADK agent does.",
+        remedy="If it is not one, give class_method and input_key.",
+    )

@@ -10,8 +10,8 @@ from airflow_consult.contract import (
     ManagedAgentResponse,
 )
 from airflow_consult.contract.adapter import AgentOptions, Consultation, Exchange, Key, VendorHook
+from airflow_consult.google import _sdk
 from airflow_consult.google._address import location_of
-from airflow_consult.google._sdk import AgentEngineSdkHook
 
 if TYPE_CHECKING:
     from airflow_consult.google._engine import Engine
@@ -33,7 +33,7 @@ class AgentEngineOptions(AgentOptions):
     input_key: Key | None = None
 
 
-class AgentEngineHook(VendorHook[AgentEngineOptions], AgentEngineSdkHook):
+class AgentEngineHook(VendorHook[AgentEngineOptions], _sdk.AgentEngineHook):
     """Reach agents on Vertex AI Agent Engine: ``hook.agent("projects/P/locations/L/reasoningEngines/ID")``.
 
     :param gcp_conn_id: The connection. ``None``, or a missing ``google_cloud_default``, uses the worker's

@@ -1,7 +1,9 @@
-"""The part of the hook that needs no contract: its settings, and the SDK client that they give."""
+"""The hook without the contract: its settings, the client that they give, and a guard on the rest."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+from airflow import exceptions
 
 from airflow_consult.google._address import Endpoint
 from airflow_consult.google._compat import BaseHook
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
     from google.cloud.aiplatform_v1 import ReasoningEngineExecutionServiceClient
 
 
-class AgentEngineSdkHook(BaseHook):
+class AgentEngineHook(BaseHook):
     """Holds the settings, and gets credentials for them through Apache's ``GoogleBaseHook``."""
 
     conn_name_attr = "gcp_conn_id"
@@ -46,15 +48,21 @@ class AgentEngineSdkHook(BaseHook):
         connection = self._connection()
         return sdk_client(self._endpoint(connection, location), self._credentials(connection))
 
+    def agent(self, *args: Any, **kwargs: Any) -> Any:
+        raise exceptions.AirflowOptionalProviderFeatureException(
+            "Consulting an agent needs an extra: install airflow-consult-google[contract], "
+            "or airflow-consult-google[common.ai] to get the toolsets too."
+        )
+
+    resolve_agent = get_agent_capabilities = invoke_agent = agent
+
     def _connection(self) -> Any:
         """Return the named connection, or ``None`` where the author asked for the worker's credentials."""
-        from airflow.exceptions import AirflowNotFoundException  # type: ignore[attr-defined]
-
         if self.gcp_conn_id is None:
             return None
         try:
             return self.get_connection(self.gcp_conn_id)
-        except AirflowNotFoundException:
+        except exceptions.AirflowNotFoundException:  # type: ignore[attr-defined]
             if self.gcp_conn_id != self.default_conn_name:
                 raise
             return None

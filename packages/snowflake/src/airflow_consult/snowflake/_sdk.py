@@ -1,6 +1,8 @@
-"""The part of the hook that needs no contract: its connection, and the HTTP client that it gives."""
+"""The hook without the contract: its settings, the client that they give, and a guard on the rest."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from airflow.exceptions import AirflowOptionalProviderFeatureException
 
 from airflow_consult.snowflake._compat import BaseHook
 
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
     from airflow_consult.snowflake._account import Account
 
 
-class CortexSdkHook(BaseHook):
+class CortexAgentHook(BaseHook):
     """Holds the connection id, and builds clients for Snowflake's REST API from it."""
 
     conn_name_attr = "snowflake_conn_id"
@@ -38,6 +40,14 @@ class CortexSdkHook(BaseHook):
         timeout = httpx2.Timeout(15 * 60, connect=30)
         client = httpx2.Client(base_url=account.url, proxy=account.proxy, auth=sign, timeout=timeout)
         return client
+
+    def agent(self, *args: Any, **kwargs: Any) -> Any:
+        raise AirflowOptionalProviderFeatureException(
+            "Consulting an agent needs an extra: install airflow-consult-snowflake[contract], "
+            "or airflow-consult-snowflake[common.ai] to get the toolsets too."
+        )
+
+    resolve_agent = get_agent_capabilities = invoke_agent = agent
 
     def _account(self) -> "Account":
         from airflow_consult.snowflake._account import Account

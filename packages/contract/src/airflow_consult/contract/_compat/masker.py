@@ -76,6 +76,6 @@ def _public_redact() -> Any:
         with contextlib.suppress(ImportError, AttributeError):
             return importlib.import_module(name).redact
     raise RuntimeError(
-        "Neither Airflow's secrets masker nor its redact was found, so nothing can safely be shown or stored. "
+        "Neither Airflow's secrets masker nor its redact was found, so nothing can be shown safely. "
         "Upgrade airflow-consult-contract to a release that supports this Airflow."
     )

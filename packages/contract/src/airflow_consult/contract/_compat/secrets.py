@@ -1,4 +1,4 @@
-"""Masks secrets in whatever escaped form a text holds them. Airflow's ``redact`` finds only the exact text."""
+"""Masks secrets in whatever escaped form a text holds them. Airflow's ``redact`` finds only exact text."""
 
 import base64
 import functools

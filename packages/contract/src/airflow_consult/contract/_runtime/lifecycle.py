@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 from airflow_consult.contract._errors import ManagedAgentTimeout, bucket_of
 from airflow_consult.contract._values import ManagedAgentResponse
@@ -45,8 +45,6 @@ def at_intervals(interval: float, deadline: float) -> Iterator[Poll]:
 class Lifecycle:
     """What is known of one run, and so whether to poll it again and how to end it.
 
-    As a context manager, it takes any exception in its block as the run's failure.
-
     :param member: The agent that has the run: in a group, the member.
     :param on_progress: Is told each new thing that the agent says about its work.
     """
@@ -57,19 +55,11 @@ class Lifecycle:
         self.response: ManagedAgentResponse | None = None
         self.question: str | None = None
         self._progress: str | None = None
-        self._retry_after, self._patience = 0.0, 1
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error:
-            self.failed()
+        self._patience = 1
 
     def polls(self, schedule: Iterable[Poll]) -> Iterator[Poll]:
         """Yield the polls to make, until the run stops working or ``schedule`` runs out."""
         for wait, limit in schedule:
-            wait, self._retry_after = max(wait, self._retry_after), 0
             yield Poll(wait, limit * self._patience)
             if self.state not in ("submitted", "working"):
                 return
@@ -86,15 +76,10 @@ class Lifecycle:
         """Record a failed poll, and tell whether the run may yet answer."""
         if bucket_of(error) != "transient":
             return False
-        log.warning(
-            "A poll of %s failed and will be repeated: %s: %s", self.member, type(error).__name__, error
-        )
+        log.warning("A poll of %s will be repeated after %s: %s", self.member, type(error).__name__, error)
         if isinstance(error, ManagedAgentTimeout):
             self._patience *= 2  # It may have been slow, as a large answer is, and not stalled.
         return True
-
-    def asked_to_wait(self, seconds: float | None) -> None:
-        self._retry_after = seconds or 0
 
     def paused(self, question: str) -> None:
         """Record that the agent waits for a reply. Polling stops, and the run stays open."""
@@ -106,7 +91,7 @@ class Lifecycle:
         self._move("failed")
 
     def end(self) -> Ending | None:
-        """Say, once, what to ask of the platform. ``None`` leaves the run open for whoever follows it next."""
+        """Say, once, what to ask of the platform. ``None`` leaves the run to whoever follows it next."""
         if self.state not in ("answered", "failed"):
             return None
         ending: Ending = "release" if self.state == "answered" else "cancel"

@@ -7,7 +7,7 @@ those two at the first call, so that parsing a Dag does not pay for them.
 from airflow_consult.contract._checks import is_template
 from airflow_consult.contract._compat.masker import register_secret
 from airflow_consult.contract._runtime.scope import Aborted, Scope, current_scope
-from airflow_consult.contract.adapter._background import BackgroundVendorHook
+from airflow_consult.contract.adapter._background import BackgroundVendorHook, DelegatingVendorHook
 from airflow_consult.contract.adapter._error_messages import shortened
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange
 from airflow_consult.contract.adapter._options import AgentOptions, Key
@@ -21,6 +21,7 @@ __all__ = [
     "AgentOptions",
     "BackgroundVendorHook",
     "Consultation",
+    "DelegatingVendorHook",
     "Exchange",
     "Key",
     "Ownership",

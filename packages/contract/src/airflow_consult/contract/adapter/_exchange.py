@@ -162,7 +162,7 @@ class Consultation(Exchange[OptionsT]):
             self.release_later(what, release, only_on_failure=self.ownership == "kept", if_sent=if_sent)
 
     def turns(self, roles: Collection[str] | None = None) -> list[tuple[str, str]]:
-        """Return the request as ``(role, text)`` pairs, for platforms that take only text, or some ``roles``."""
+        """Return the request as ``(role, text)`` pairs, refusing other parts, and roles not in ``roles``."""
         turns = []
         for message in self.request.as_messages():
             role, parts = message["role"].strip().lower(), message["content"]

@@ -1,23 +1,33 @@
-"""The one trigger for every platform with background runs."""
+"""The triggerer's part: one trigger for every platform, and the hooks and threads that its instances share."""
 
 import asyncio
 import contextlib
 import functools
+import json
+import logging
 import time
 from collections.abc import AsyncIterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import anyio
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
+from airflow_consult.contract import BackgroundRunsMixin, ManagedAgentResponse
 from airflow_consult.contract._runtime.lifecycle import LATE_POLL_SECONDS, Lifecycle, at_intervals
+from airflow_consult.contract._runtime.threads import ThreadJob
+from airflow_consult.contract.adapter import Shared
 from airflow_consult.operators._compat import REPORTS_KILLS, route_lookups_through_loop, task_state
-from airflow_consult.operators._deferral.pollers import Poller
 from airflow_consult.operators._deferral.stored import ANSWERED, LATE, Ticket, failure_event
 
 # A scheduler can fail a task that is queued again before it has heard that the deferring worker left.
 _HANDOVER_SECONDS = 5.0
 _RESUMING_STATES = ("scheduled", "queued", "running")
+log = logging.getLogger(__name__)
+
+_THREADS = 8
+# A triggerer runs for weeks, and a hook reads its connection once.
+_HOOK_LIFETIME_SECONDS = 300.0
 
 
 class ManagedAgentTrigger(BaseTrigger):
@@ -61,7 +71,7 @@ class ManagedAgentTrigger(BaseTrigger):
         await self._poller.cancel(self._ticket)
 
     @functools.cached_property
-    def _poller(self) -> Poller:
+    def _poller(self) -> "Poller":
         return Poller.of(self._ticket)
 
     async def _outcome(self) -> Mapping[str, Any]:
@@ -86,3 +96,58 @@ class ManagedAgentTrigger(BaseTrigger):
             with anyio.move_on_after(LATE_POLL_SECONDS), contextlib.suppress(Exception):
                 return not await self._poller.poll(self._ticket)
         return state != "deferred"
+
+
+class Poller:
+    """Polls and cancels the runs of one hook off the event loop. It lasts while a trigger holds it.
+
+    Each hook has threads of its own, so a platform that hangs delays no other, and cancellations have
+    theirs, so hung polls do not delay them.
+    """
+
+    _shared: ClassVar["WeakValueDictionary[object, Poller]"] = WeakValueDictionary()
+
+    def __init__(self) -> None:
+        self._polls, self._cancellations = asyncio.Semaphore(_THREADS), asyncio.Semaphore(_THREADS)
+        self._renew_hook()
+
+    @classmethod
+    def of(cls, ticket: Ticket) -> "Poller":
+        """Return the poller for the ticket's hook."""
+        key = (asyncio.get_running_loop(), ticket.hook, json.dumps(ticket.settings, sort_keys=True))
+        return cls._shared.setdefault(key, cls())
+
+    async def poll(self, ticket: Ticket) -> ManagedAgentResponse | None:
+        """Poll once. An error means that the run will give no answer."""
+
+        def poll() -> ManagedAgentResponse | None:
+            # Through the hook, since the bound agent would count tokens that the worker counts again.
+            return self._hook.get(ticket.build_hook).poll_agent(ticket.agent, ticket.run, ticket.options)
+
+        async with self._polls:
+            if time.monotonic() >= self._hook_expires:
+                self._renew_hook()
+            hook = self._hook
+            try:
+                return await ThreadJob(poll, subject=ticket.agent).aresult()
+            except Exception:
+                if self._hook is hook:  # The connection may have changed since the hook read it.
+                    self._renew_hook()
+                return await ThreadJob(poll, subject=ticket.agent).aresult()
+
+    async def cancel(self, ticket: Ticket) -> None:
+        """Cancel the run and release what it opened. A failure is logged, not raised."""
+
+        def cancel() -> None:
+            hook = self._hook.get(ticket.build_hook)
+            hook.end_agent_run(ticket.agent, ticket.run, ticket.options, cancel=True)
+
+        try:
+            async with self._cancellations:
+                await ThreadJob(cancel, subject=ticket.agent).aresult()
+        except Exception as error:
+            log.warning("Could not cancel the run %s: %s", ticket.run_ids, error)
+
+    def _renew_hook(self) -> None:
+        self._hook = Shared[BackgroundRunsMixin]()
+        self._hook_expires = time.monotonic() + _HOOK_LIFETIME_SECONDS

@@ -115,8 +115,10 @@ class DeferredConsultation:
         """Give the run's life cycle, and afterwards end the run as that says."""
         life = Lifecycle(self._agent.ref)
         try:
-            with life:
-                yield life
+            yield life
+        except BaseException:
+            life.failed()
+            raise
         finally:
             if (ending := life.end()) == "cancel":
                 self._client.cancel(ticket.run)
