@@ -16,15 +16,9 @@ _NO_HISTORY = {"historyLength": 0}
 
 
 class RemoteAgent:
-    """An agent whose card has been read, for the length of one call."""
-
     def __init__(self, server: Server, interface: Interface) -> None:
-        self._server, self._call, self._url, self._dialect = (
-            server,
-            server.call,
-            interface.url,
-            interface.dialect,
-        )
+        self._server, self._call = server, server.call
+        self._url, self._dialect = str(interface.url), interface.dialect
         self._tenant = {"tenant": interface.tenant} if interface.tenant else {}
 
     def submit(self, call: Consultation[Any]) -> ManagedAgentRun | ManagedAgentResponse:
@@ -62,9 +56,8 @@ class RemoteAgent:
         result = self._rpc(self._dialect.get, {"id": run.ids["task"], **_NO_HISTORY})
         task = dig(result, "task") or result
         answer = read_task(task, self._call)
-        return answer and self._call.respond(
-            answer, session_id=_id(task, "contextId") or run.ids.get("context")
-        )
+        session_id = _id(task, "contextId") or run.ids.get("context")
+        return answer and self._call.respond(answer, session_id=session_id)
 
     def cancel(self, run: ManagedAgentRun) -> None:
         """Cancel the task, unless it is known to be over."""
@@ -76,7 +69,7 @@ class RemoteAgent:
 
     def _rpc(self, method: str, params: dict[str, Any], *, harmless: tuple[int, ...] = ()) -> Any:
         body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": self._tenant | params}
-        with self._server.open("POST", str(self._url), body, headers=self._dialect.headers) as response:
+        with self._server.open("POST", self._url, body, headers=self._dialect.headers) as response:
             reply = self._server.read_json(response)
             error = dig(reply, "error")
             if error is None or dig(error, "code") in harmless:

@@ -41,7 +41,6 @@ _ENDINGS: dict[str, tuple[type[ManagedAgentError], str, str]] = {
 
 
 def rpc_error(method: str, error: Any) -> ManagedAgentError:
-    """Return the error for a JSON-RPC error object."""
     code = dig(error, "code")
     said = string(dig(error, "message")) or json.dumps(error)
     cause = f"The server answered {method} with error {code}: {_sentence(said)}"

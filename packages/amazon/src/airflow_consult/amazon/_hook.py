@@ -44,14 +44,12 @@ class BedrockAgentCoreHook(VendorHook[AgentCoreOptions], _sdk.BedrockAgentCoreHo
         return _CAPABILITIES
 
     def consult(self, call: Consultation[AgentCoreOptions]) -> ManagedAgentResponse:
-        """Invoke the agent in a session of its own, or in the caller's."""
         from airflow_consult.amazon._invoke import invoke
 
         arn = AgentArn.parse(call.agent)
         return invoke(self.cached(arn.region, lambda: self._new_client(arn.region)), arn, call)
 
     def sort_error(self, error: Exception, call: Exchange[AgentCoreOptions]) -> ManagedAgentError | None:
-        """Sort botocore's errors."""
         from airflow_consult.amazon._errors import sort_error
 
         return sort_error(error, call)

@@ -47,7 +47,7 @@ class FoundryOptions(AgentOptions):
     text_key: Key | None = None
 
 
-def refuse_invocations_options(agent: str, names: Iterable[str]) -> None:
+def check_options(agent: str, names: Iterable[str]) -> None:
     """Refuse the options that would have no effect over the Responses protocol."""
     for name in names:
         if name not in AgentOptions.model_fields:

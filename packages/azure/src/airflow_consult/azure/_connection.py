@@ -57,11 +57,8 @@ class Access:
         if not (address := endpoint or _text(connection.host) or extras.get("endpoint")):
             raise ValueError(f"{name} names no project. Put the project endpoint in its host.")
         identity = _authority(name, extras)
-        tenant, login, password = (
-            extras.get("tenantId", ""),
-            _text(connection.login),
-            _text(connection.password),
-        )
+        tenant = extras.get("tenantId", "")
+        login, password = _text(connection.login), _text(connection.password)
         if tenant and login and password:
             return cls(project_endpoint(address), (tenant, login, password), identity)
         if tenant or login or password:

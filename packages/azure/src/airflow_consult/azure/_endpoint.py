@@ -22,8 +22,6 @@ _REJECTIONS = {
 
 
 class AgentEndpoint(Api):
-    """One agent's endpoint, for the length of one call."""
-
     def __init__(self, project: Project, call: Exchange[Any]) -> None:
         super().__init__(project.client, call, project.credentials, ("x-request-id", "apim-request-id"))
         self._url = f"{project.endpoint}/agents/{AgentId.parse(call.agent).name}/endpoint"

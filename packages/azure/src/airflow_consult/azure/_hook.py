@@ -4,17 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from airflow_consult.azure import _sdk
-from airflow_consult.azure._binding import (
-    AgentId,
-    FoundryOptions,
-    refuse_invocations_options,
-    takes_invocations,
-)
-from airflow_consult.contract import (
-    BoundManagedAgent,
-    ManagedAgentCapabilities,
-    ManagedAgentRef,
-)
+from airflow_consult.azure._binding import AgentId, FoundryOptions, check_options, takes_invocations
+from airflow_consult.contract import BoundManagedAgent, ManagedAgentCapabilities, ManagedAgentRef
 from airflow_consult.contract.adapter import DelegatingVendorHook, Exchange, is_template
 
 _INVOCATIONS = ManagedAgentCapabilities(sessions=True, structured_output=True, usage=True, trace=True)
@@ -43,7 +34,7 @@ class FoundryAgentHook(DelegatingVendorHook[FoundryOptions], _sdk.FoundryAgentHo
         """
         bound = super().agent(agent, **options)
         if not (takes_invocations(agent) or is_template(agent)):
-            refuse_invocations_options(agent, options)
+            check_options(agent, options)
         return bound
 
     def resolve_agent(self, agent: str) -> ManagedAgentRef:

@@ -12,7 +12,7 @@ from azure.core.credentials import AccessToken
 from azure.core.exceptions import AzureError, ClientAuthenticationError, ServiceResponseError
 
 _AUDIENCE = "https://ai.azure.com/.default"
-_RENEW_BEFORE_SECONDS = 120
+_MARGIN_SECONDS = 120
 
 
 class Project:
@@ -23,9 +23,7 @@ class Project:
             raw_response_hook=_raise_for_outage,
             http_logging_level=logging.DEBUG,  # Or every task's log opens with pages of headers.
         )
-        self._token = Shared[AccessToken](
-            lambda token: token.expires_on - time.time() >= _RENEW_BEFORE_SECONDS
-        )
+        self._token = Shared[AccessToken](lambda token: token.expires_on - time.time() >= _MARGIN_SECONDS)
 
     def credentials(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self._token.get(self._fetch).token}"}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from airflow_consult.azure._binding import FoundryOptions, refuse_invocations_options
+from airflow_consult.azure._binding import FoundryOptions, check_options
 from airflow_consult.azure._endpoint import SANDBOX_HEADER, AgentEndpoint, failure_of
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentResponse, ManagedAgentRun
 from airflow_consult.contract.adapter import Consultation, new_session_id, path_segment
@@ -46,7 +46,7 @@ class Responses(AgentEndpoint):
 
     def _create(self, call: Consultation[FoundryOptions], **fields: object) -> tuple[Any, str | None]:
         """Send the request. Return the response, and the conversation that it belongs to."""
-        refuse_invocations_options(call.agent, call.request.vendor_options)
+        check_options(call.agent, call.request.vendor_options)
         body, named, conversation = {"input": _input(call), **fields}, call.request.session_id, None
         if call.is_one_off:
             # Left to Foundry, the sandbox's id would come with the reply, which a missed deadline never sees.

@@ -24,7 +24,6 @@ def check_count(name: str, value: int | None, *, minimum: int) -> None:
 
 
 def check_text(name: str, value: str) -> None:
-    """Refuse anything but a string with something in it."""
     if not isinstance(value, str):
         raise TypeError(f"{name} must be a string; got {type(value).__name__}.")
     if not value or value.isspace():

@@ -84,7 +84,6 @@ def is_client(value: object) -> bool:
 
 
 def check_client(client: object) -> None:
-    """Raise ``TypeError`` unless ``client`` can be consulted."""
     if not is_client(client):
         raise TypeError(
             f"{type(client).__name__} is not a ManagedAgentClient, as it has no invoke method. "
@@ -102,9 +101,7 @@ def identify(resolve: Callable[[], Any]) -> ManagedAgentRef:
     """Return the ref that ``resolve`` gives. One that fails is ``unknown``, and never fails the call."""
     try:
         ref = resolve()
-        return (
-            ref if isinstance(ref, ManagedAgentRef) else ManagedAgentRef(ref.platform, ref.name, ref.version)
-        )
+        return ManagedAgentRef(ref.platform, ref.name, ref.version)
     except Exception as error:
         log.warning("Could not resolve the identity of a managed agent: %s: %s", type(error).__name__, error)
         return ManagedAgentRef(platform="unknown", name="an unidentified agent")

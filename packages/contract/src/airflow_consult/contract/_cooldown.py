@@ -32,11 +32,10 @@ class Cooldowns:
         return untried[0], False
 
     def failed(self, position: int, retry_after: float | None) -> None:
+        seconds = self.seconds if retry_after is None else retry_after
         if self.seconds:
             with self._lock:
-                self._back_until[position] = time.monotonic() + (
-                    self.seconds if retry_after is None else retry_after
-                )
+                self._back_until[position] = time.monotonic() + seconds
 
     def responded(self, position: int) -> None:
         with self._lock:

@@ -61,8 +61,6 @@ def _check_takes_history(engine: Engine, call: Consultation[Any]) -> None:
 
 
 class Sessions:
-    """The acting user's sessions on one engine, during one call."""
-
     def __init__(self, engine: Engine, call: Consultation[Any]) -> None:
         self._engine, self._call = engine, call
         self._to_delete: str | None = None

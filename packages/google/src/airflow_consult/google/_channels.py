@@ -8,9 +8,6 @@ from airflow_consult.google._address import Endpoint
 from airflow_consult.google._credentials import authorization
 from google.auth.transport.requests import Request
 from google.cloud.aiplatform_v1 import ReasoningEngineExecutionServiceClient
-from google.cloud.aiplatform_v1.services.reasoning_engine_execution_service.transports.grpc import (
-    ReasoningEngineExecutionServiceGrpcTransport,
-)
 
 _LARGEST_MESSAGE = 2**31 - 1
 _OPTIONS = {
@@ -27,10 +24,8 @@ _OPTIONS = {
 
 def open_channel(endpoint: Endpoint, max_message_bytes: int = _LARGEST_MESSAGE) -> Any:
     """Return a channel that sends each request once and adds no credentials."""
-    options = [
-        *_OPTIONS.items(),
-        ("grpc.max_receive_message_length", min(max_message_bytes, _LARGEST_MESSAGE)),
-    ]
+    limit = min(max_message_bytes, _LARGEST_MESSAGE)
+    options = [*_OPTIONS.items(), ("grpc.max_receive_message_length", limit)]
     # With the scheme, a host called "unix" is still a host.
     if endpoint.is_plain:
         return grpc.insecure_channel(f"ipv4:{endpoint}", [*options, ("grpc.enable_http_proxy", 0)])
@@ -43,9 +38,8 @@ def sdk_client(endpoint: Endpoint, credentials: Any) -> ReasoningEngineExecution
             credentials=credentials, client_options={"api_endpoint": str(endpoint)}
         )
     channel = grpc.intercept_channel(open_channel(endpoint), _Authorizing(credentials))
-    return ReasoningEngineExecutionServiceClient(
-        transport=ReasoningEngineExecutionServiceGrpcTransport(channel=channel)
-    )
+    transport: Any = ReasoningEngineExecutionServiceClient.get_transport_class("grpc")
+    return ReasoningEngineExecutionServiceClient(transport=transport(channel=channel))
 
 
 class _Authorizing(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor):  # type: ignore[misc]

@@ -31,7 +31,6 @@ def load_credentials(
 
 
 def authorization(credentials: Any) -> list[tuple[str, str]]:
-    """Return the metadata for credentials that are valid."""
     headers: dict[str, str] = {}
     credentials.apply(headers)  # Unlike before_request, it starts no look-up on another Google host.
     return list(headers.items())

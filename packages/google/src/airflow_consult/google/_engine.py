@@ -14,8 +14,6 @@ from google.api_core.exceptions import PermissionDenied
 
 @dataclass
 class Engine:
-    """An engine's method, who is asking, and what has been learnt about the engine since."""
-
     service: Service
     method: Method
     user_id: str

@@ -49,7 +49,6 @@ class AgentEngineHook(VendorHook[AgentEngineOptions], _sdk.AgentEngineHook):
     options_class = AgentEngineOptions
 
     def resolve_agent(self, agent: str) -> ManagedAgentRef:
-        """Name the engine."""
         location_of(agent)
         return ManagedAgentRef(self.agent_platform, agent)
 
@@ -67,7 +66,6 @@ class AgentEngineHook(VendorHook[AgentEngineOptions], _sdk.AgentEngineHook):
         return consult(engine, call)
 
     def sort_error(self, error: Exception, call: Exchange[AgentEngineOptions]) -> ManagedAgentError | None:
-        """Sort the errors of Google's SDK."""
         from airflow_consult.google._errors import sort_error
 
         return sort_error(error, call)

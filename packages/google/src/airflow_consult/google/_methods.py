@@ -41,9 +41,8 @@ class Method:
         framework = spec.agent_framework.strip().lower()
         declared = {str(each.get("name")): each for each in map(plain_object, spec.class_methods)}
         if not declared:
-            return (
-                cls("async_stream_query", True, ADK) if framework == ADK else cls("query", False, framework)
-            )
+            is_adk = framework == ADK
+            return cls("async_stream_query" if is_adk else "query", is_adk, framework)
         name = next((name for name in _ANSWERING if name in declared), None)
         if name is None:
             raise ManagedAgentInvocationError(
@@ -70,7 +69,6 @@ class Method:
         return next((key for key in _PROMPT_KEYS if self.takes(key)), "input")
 
     def takes(self, parameter: str) -> bool:
-        """Tell whether the spec lists this parameter."""
         return parameter in (self.parameters or ())
 
     def lacks(self, parameter: str) -> bool:

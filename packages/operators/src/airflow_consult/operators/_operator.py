@@ -85,9 +85,7 @@ class ManagedAgentOperator(BaseOperator):
             known_secrets()  # If nothing could be masked, fail before paying for an answer.
             # As a template field, a third party's client would be stored with whatever its repr shows.
             agent = rendered(self.agent, lambda template: self.render_template(template, context))
-            request = ManagedAgentRequest(
-                prompt=self._prompt(), session_id=self._session(), timeout=self.timeout
-            )
+            request = ManagedAgentRequest(self._prompt(), session_id=self._session(), timeout=self.timeout)
             self.log.info("Consulting %s", ref_of(agent))
             if not self._defers(agent):
                 return self._returned(job_for(agent, request).result(), agent, context)
@@ -156,9 +154,7 @@ class ManagedAgentOperator(BaseOperator):
             return False
         obstacle = obstacle_to_deferring(agent)
         if not (obstacle or hasattr(type(agent), "submit")):
-            obstacle = (
-                f"deferring would skip the invoke of {type(agent).__name__}, which has no submit of its own"
-            )
+            obstacle = f"{type(agent).__name__} has its own invoke, and no submit to match"
         if obstacle:
             self.log.info("Waiting on the worker, because %s.", obstacle)
         return obstacle is None

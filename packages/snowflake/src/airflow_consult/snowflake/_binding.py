@@ -27,7 +27,6 @@ class AgentName(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def parse_name(agent: str) -> AgentName:
-    """Read an agent id, raising ``ValueError`` if it is malformed."""
     match = _AGENT_ID.fullmatch(agent)
     if not match:
         raise ValueError(

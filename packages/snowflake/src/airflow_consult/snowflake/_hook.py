@@ -26,7 +26,6 @@ class CortexAgentHook(DelegatingVendorHook[CortexOptions], _sdk.CortexAgentHook)
         return ManagedAgentRef(self.agent_platform, name.name, name.version)
 
     def get_agent_capabilities(self, agent: str) -> ManagedAgentCapabilities:
-        """Everything."""
         return _CAPABILITIES
 
     def delegate(self, call: CortexCall) -> object:

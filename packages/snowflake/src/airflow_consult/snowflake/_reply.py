@@ -23,7 +23,6 @@ _LONGEST_WARNING = 500
 
 
 def is_running(reply: Object) -> bool:
-    """Tell whether the run has yet to end."""
     return _status(reply) == "in_progress"
 
 

@@ -36,7 +36,6 @@ class Run:
         self._is_over = False
 
     def consult(self, call: Consultation[CortexOptions]) -> ManagedAgentResponse:
-        """Run the agent and read its answer as it streams."""
         return self._response(self._start(call, background=False), call.ownership)
 
     def submit(self, call: Consultation[CortexOptions]) -> ManagedAgentRun | ManagedAgentResponse:
@@ -51,7 +50,6 @@ class Run:
         return ManagedAgentRun({"run_id": str(self._id), "thread": call.ownership})
 
     def poll(self, run: ManagedAgentRun) -> ManagedAgentResponse | None:
-        """Return the answer, once the thread holds it."""
         self._thread, question, ownership = _located(run)
         message = self._threads.reply_to(self._thread, question)
         if message is None or is_running(reply := message.as_reply()):

@@ -7,14 +7,7 @@ from typing import Any
 import httpx2
 
 from airflow_consult.contract import ManagedAgentError, ManagedAgentInvocationError
-from airflow_consult.contract.adapter.replies import (
-    Event,
-    cut_short,
-    objects,
-    parse_json,
-    read_body,
-    read_events,
-)
+from airflow_consult.contract.adapter import replies
 
 EVENTS = "text/event-stream"
 OnMetadata = Callable[[Any], None]
@@ -28,19 +21,19 @@ def receive(
     :param on_metadata: Is told the run's ids as soon as they arrive.
     """
     if response.headers.get("Content-Type", "").lower().startswith(EVENTS):
-        events = read_events(response.iter_bytes(), max_bytes=max_bytes)
+        events = replies.read_events(response.iter_bytes(), max_bytes=max_bytes)
         reply = _closing_reply(events, on_metadata)
         # Reading on to the end lets the connection be used again. A fault there costs no answer.
         with contextlib.suppress(httpx2.RequestError, ManagedAgentError):
             for _ in events:
                 pass
     else:
-        reply = _object(read_body(response.iter_bytes(), max_bytes=max_bytes))
+        reply = _object(replies.read_body(response.iter_bytes(), max_bytes=max_bytes))
     on_metadata(reply.get("metadata"))
     return reply
 
 
-def _closing_reply(events: Iterator[Event], on_metadata: OnMetadata) -> dict[str, Any]:
+def _closing_reply(events: Iterator[replies.Event], on_metadata: OnMetadata) -> dict[str, Any]:
     # The reply repeats the text, tables and tool steps, so their events are not even decoded.
     warnings: list[dict[str, Any]] = []
     for name, data in events:
@@ -53,18 +46,18 @@ def _closing_reply(events: Iterator[Event], on_metadata: OnMetadata) -> dict[str
             return {"status": "error", "error": _lenient(data)}
         elif name == "response":
             reply = _object(data)
-            listed = objects(reply.get("warnings"))
+            listed = replies.objects(reply.get("warnings"))
             known = [each.get("message") for each in listed]
             if unlisted := [each for each in warnings if each.get("message") not in known]:
                 reply["warnings"] = listed + unlisted
             return reply
         elif name == "done":
             break
-    raise cut_short()
+    raise replies.cut_short()
 
 
 def _object(data: bytes | str) -> dict[str, Any]:
-    if not isinstance(value := parse_json(data), dict):
+    if not isinstance(value := replies.parse_json(data), dict):
         raise ManagedAgentInvocationError(
             "The reply is not a Cortex agent's.", remedy="Check the connection's host."
         )

@@ -27,22 +27,14 @@ def render_table(title: str, result_set: Any, max_rows: int) -> str:
     columns = described + [{}] * (width - len(described))
     names = [_cell(column.get("name") or f"column {n}", "") for n, column in enumerate(columns, 1)]
     kinds = [string(column.get("type")).lower() for column in columns]
-    lines = [
-        names,
-        ["---"] * width,
-        *(itertools.starmap(_cell, zip(row, kinds, strict=False)) for row in rows),
-    ]
+    body = (itertools.starmap(_cell, zip(row, kinds, strict=False)) for row in rows)
+    lines = [names, ["---"] * width, *body]
     table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if width else ""
     # A large result comes in partitions, of which the reply holds the first.
     stated = dig(result_set, "resultSetMetaData", "numRows")
     total = max(len(data), stated if type(stated) is int else 0)
-    note = (
-        f"[The first {len(rows):,} of {total:,} rows.]"
-        if total > len(rows)
-        else ""
-        if total
-        else "[No rows.]"
-    )
+    note = f"[The first {len(rows):,} of {total:,} rows.]" if total > len(rows) else ""
+    note = note if total else "[No rows.]"
     return heading + "\n\n".join(filter(None, [table, note]))
 
 

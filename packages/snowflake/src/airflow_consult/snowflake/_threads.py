@@ -22,8 +22,6 @@ def whole_number(value: Any) -> int | None:
 
 
 class Message(NamedTuple):
-    """A message in a thread."""
-
     id: int
     parent_id: int | None
     role: str
@@ -48,13 +46,10 @@ def _is_reply(payload: Any) -> bool:
 
 
 class Threads:
-    """The threads of one account."""
-
     def __init__(self, api: Api) -> None:
         self._api = api
 
     def create(self) -> int:
-        """Open a thread and return its id."""
         created = self._api.fetch("POST", _PATH, {"origin_application": "airflow-consult"}, tolerate=(404,))
         thread = whole_number(created.get("thread_id") if isinstance(created, dict) else created)
         if thread is None:
@@ -64,7 +59,6 @@ class Threads:
         return thread
 
     def delete(self, thread: int) -> None:
-        """Remove a thread and its messages."""
         self._api.end("DELETE", f"{_PATH}/{thread}", already_over=(404, 409))
 
     def last_answer(self, thread: int) -> int:

@@ -20,7 +20,6 @@ def fingerprint(*settings: object) -> str:
 
 
 def without_addresses(text: str) -> str:
-    """Drop the memory addresses from a ``repr``."""
     return _ADDRESS.sub("", text)
 
 

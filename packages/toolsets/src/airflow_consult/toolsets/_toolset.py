@@ -56,7 +56,6 @@ class Toolset(AbstractToolset[Any]):
 
     def __init__(
         self,
-        *,
         max_retries: int | None,
         max_concurrency: int | None,
         max_result_chars: int | None,
@@ -220,7 +219,7 @@ def as_prose(name: str) -> str:
     return words[:1].upper() + words[1:]
 
 
-def waiting_on_this_loop() -> Callable[[Awaitable[Any]], Any]:
+def loop_waiter() -> Callable[[Awaitable[Any]], Any]:
     """Return a function with which a call's thread awaits something on the run's event loop."""
     loop = asyncio.get_running_loop()
 

@@ -25,7 +25,6 @@ class Secrets:
         """How far past a cut a secret that starts before it can reach."""
 
     def mask(self, text: str) -> str:
-        """Return ``text`` with every secret replaced."""
         return self.mask_start(text, len(text)) if any(map(text.__contains__, self._hints)) else text
 
     def mask_start(self, text: str, length: int) -> str:

@@ -73,7 +73,6 @@ class Job(Generic[T]):
         return self.outcome()
 
     def outcome(self) -> T:
-        """Return the result of a job that is done, or raise its error."""
         if self.error:
             raise self.error
         return cast(T, self._value)

@@ -55,8 +55,8 @@ class Exchange(Generic[OptionsT]):
         scope = self.scope
         self._delivery = "sending"  # Before the check, so that an abort never sees "unsent" too late.
         scope.check()
-        while self._releases_if_sent:
-            scope.releases.append(self._releases_if_sent.pop(0))
+        scope.releases += self._releases_if_sent
+        self._releases_if_sent = []
 
         def on_abort() -> None:
             if scope.aborted_while_connecting:
@@ -107,12 +107,9 @@ class Exchange(Generic[OptionsT]):
         :param only_on_failure: Skip it if the caller got the answer.
         :param if_sent: The request under :meth:`sending` opens the thing, so skip it if that never ran.
         """
-        if if_sent:
-            self._releases_if_sent.append(
-                Release(what, lambda: self.may_have_run and release(), only_on_failure)
-            )
-        else:
-            self.scope.release_later(what, release, only_on_failure=only_on_failure)
+        releases = self._releases_if_sent if if_sent else self.scope.releases
+        run = (lambda: self.may_have_run and release()) if if_sent else release
+        releases.append(Release(what, run, only_on_failure))
 
     def must_release(self, ownership: Ownership) -> bool:
         """Tell whether a background run's session ends with the run."""

@@ -22,8 +22,6 @@ _loading_authorities = threading.Lock()
 
 @dataclass
 class _Connection:
-    """One connection, lent to one request at a time."""
-
     transport: httpx2.HTTPTransport
     sock: socket.socket | None = None
 

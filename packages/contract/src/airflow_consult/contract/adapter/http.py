@@ -135,13 +135,11 @@ class Api:
 def error_body(response: httpx2.Response) -> str:
     """Return the start of a failed response's body. One that breaks off must not hide the status."""
     body = bytearray()
-    try:
+    with contextlib.suppress(httpx2.RequestError):
         for chunk in response.iter_bytes():
             body += chunk
             if len(body) >= _LONGEST_ERROR_BODY:
                 break
-    except httpx2.RequestError:
-        pass
     return body.decode(errors="replace")
 
 
@@ -162,22 +160,17 @@ def judge(
     if status in _REFUSED_BEFORE_RUNNING and not from_agent:
         call.turned_away()
     with contextlib.closing(response):
-        if body is None and response.is_client_error and not is_transient_status(status):
-            body = error_body(response)
-    if is_transient_status(status):
-        call.asked_to_wait(response.headers.get("Retry-After"))
-        request_id = f" (request id {call.trace_ref})" if call.trace_ref else ""
-        raise httpx2.HTTPStatusError(
-            f"{call.ref}: {answered}. Try again later.{request_id}",
-            request=response.request,
-            response=response,
-        )
-    if 300 <= status < 400:
+        if is_transient_status(status):
+            call.asked_to_wait(response.headers.get("Retry-After"))
+            request_id = f" (request id {call.trace_ref})" if call.trace_ref else ""
+            message = f"{call.ref}: {answered}. Try again later.{request_id}"
+            raise httpx2.HTTPStatusError(message, request=response.request, response=response)
+        if 300 <= status < 400:
+            remedy = "Give the connection the final address."
+            raise ManagedAgentInvocationError(
+                f"{answered}, and credentials follow no redirect.", remedy=remedy
+            )
         raise ManagedAgentInvocationError(
-            f"{answered}, and credentials follow no redirect.",
-            remedy="Give the connection the final address.",
+            f"{answered}: {error_body(response) if body is None else body}",
+            remedy=_REMEDIES.get(status, "Check the request and the agent's options."),
         )
-    raise ManagedAgentInvocationError(
-        f"{answered}: {body}",
-        remedy=_REMEDIES.get(status, "Check the request and the agent's options."),
-    )

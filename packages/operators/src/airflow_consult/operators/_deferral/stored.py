@@ -29,7 +29,7 @@ from airflow_consult.contract._wrappers import agent_behind, with_agent
 
 FORMAT = 1
 """Of tickets, trigger events and task state. New fields keep it, since readers ignore unknown ones."""
-# The events.
+
 ANSWERED = {"format": FORMAT, "outcome": "answered"}
 LATE = {"format": FORMAT, "outcome": "late"}
 """The deadline passed, and the trigger has cancelled the run."""
@@ -40,7 +40,7 @@ _ERRORS: dict[str, type[ManagedAgentError]] = {
     "terminal": ManagedAgentInvocationError,
     "transient": ManagedAgentTransientError,
 }
-_STATE_KEY = "managed_agent_run"
+_KEY = "managed_agent_run"
 
 
 def check_format(stored: Mapping[str, Any]) -> None:
@@ -107,12 +107,10 @@ class Ticket:
 
     @classmethod
     def load(cls, stored: Mapping[str, Any]) -> Self:
-        """Read what :meth:`dump` gave."""
         check_format(stored)
         return cls(**{each.name: stored[each.name] for each in fields(cls)})
 
     def dump(self) -> dict[str, Any]:
-        """Return the ticket as plain JSON data."""
         return {"format": FORMAT, **asdict(self)}
 
     @property
@@ -124,7 +122,6 @@ class Ticket:
         return self.deadline - time.time()
 
     def build_hook(self) -> Any:
-        """Import the hook's class and build it."""
         module, _, name = self.hook.rpartition(".")
         hook_class = getattr(importlib.import_module(module), name)
         if not (isinstance(hook_class, type) and issubclass(hook_class, BackgroundRunsMixin)):
@@ -161,7 +158,6 @@ def _import_path(hook_class: type) -> str | None:
 
 
 def failure_event(error: Exception) -> dict[str, Any]:
-    """Return the event for a poll that raised ``error``."""
     message = masked(f"{type(error).__name__}: {error}")[:_LONGEST_MESSAGE]
     return {"format": FORMAT, "outcome": "failed", "bucket": bucket_of(error), "message": message}
 
@@ -191,18 +187,15 @@ class TaskState:
         return hashlib.sha256(json.dumps([asked, target], sort_keys=True, default=repr).encode()).hexdigest()
 
     def recall(self) -> tuple[Ticket, str] | None:
-        """Return the remembered run and its fingerprint."""
-        if self._store is None or (entry := self._store.get(_STATE_KEY)) is None:
+        if self._store is None or (entry := self._store.get(_KEY)) is None:
             return None
         check_format(entry)
         return Ticket.load(entry["ticket"]), entry["fingerprint"]
 
     def remember(self, ticket: Ticket, fingerprint: str) -> None:
         if self._store is not None:
-            self._store.set(
-                _STATE_KEY, {"format": FORMAT, "ticket": ticket.dump(), "fingerprint": fingerprint}
-            )
+            self._store.set(_KEY, {"format": FORMAT, "ticket": ticket.dump(), "fingerprint": fingerprint})
 
     def forget(self) -> None:
         if self._store is not None:
-            self._store.delete(_STATE_KEY)
+            self._store.delete(_KEY)

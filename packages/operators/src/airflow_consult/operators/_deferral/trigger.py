@@ -1,4 +1,4 @@
-"""The triggerer's part: one trigger for every platform, and the hooks and threads that its instances share."""
+"""The triggerer's part: one trigger for every platform, and the hooks and threads that triggers share."""
 
 import asyncio
 import contextlib
@@ -113,7 +113,6 @@ class Poller:
 
     @classmethod
     def of(cls, ticket: Ticket) -> "Poller":
-        """Return the poller for the ticket's hook."""
         key = (asyncio.get_running_loop(), ticket.hook, json.dumps(ticket.settings, sort_keys=True))
         return cls._shared.setdefault(key, cls())
 

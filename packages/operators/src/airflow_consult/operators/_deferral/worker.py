@@ -24,7 +24,7 @@ from airflow_consult.operators._deferral.stored import TaskState, Ticket, error_
 
 log = logging.getLogger(__name__)
 
-_POLLS_FOR_A_FINISHED_RUN = [Poll(wait) for wait in (0, 1, 2, 4, 8)]
+_COLLECTING_POLLS = [Poll(wait) for wait in (0, 1, 2, 4, 8)]
 
 
 class DeferredConsultation:
@@ -65,9 +65,7 @@ class DeferredConsultation:
                 )
             has_failed = event["outcome"] == "failed"
             with self._following(ticket) as life:
-                if response := self._poll(
-                    ticket, life, [Poll()] if has_failed else _POLLS_FOR_A_FINISHED_RUN
-                ):
+                if response := self._poll(ticket, life, [Poll()] if has_failed else _COLLECTING_POLLS):
                     return response
                 if has_failed:
                     raise error_of(event)

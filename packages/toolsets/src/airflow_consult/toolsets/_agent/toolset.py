@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import dataclasses
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
@@ -10,29 +11,25 @@ from typing import Any
 from pydantic_ai import ModelRetry, RunContext
 from pydantic_ai.toolsets import ToolsetTool
 
-from airflow_consult.contract import (
-    ManagedAgentClient,
-    ManagedAgentRef,
-    ManagedAgentRequest,
-    _telemetry,
-    bucket_of,
-)
+from airflow_consult.contract import ManagedAgentClient, ManagedAgentRef, ManagedAgentRequest, _telemetry
 from airflow_consult.contract._checks import check_flag, check_seconds
 from airflow_consult.contract._client import check_client, check_options, describe, identify, job_for
 from airflow_consult.contract._compat.hooks import connection_id
-from airflow_consult.contract._errors import empty_answer, timed_out
+from airflow_consult.contract._errors import bucket_of, empty_answer, timed_out
 from airflow_consult.contract._runtime.threads import ThreadJob
 from airflow_consult.contract._wrappers import rendered, templates_in
 from airflow_consult.toolsets._fingerprint import fingerprint
 from airflow_consult.toolsets._results.writing import DEFAULT_MAX_RESULT_CHARS, json_for_model, text_for_model
 from airflow_consult.toolsets._slots import holding_slot
-from airflow_consult.toolsets._toolset import (
-    ToolReach,
-    Toolset,
-    as_prose,
-    check_tool_name,
-    waiting_on_this_loop,
-)
+from airflow_consult.toolsets._toolset import ToolReach, Toolset, as_prose, check_tool_name, loop_waiter
+
+_PROMPT = {"type": "string", "description": "The question or instruction, with all that it depends on."}
+_SCHEMA = {
+    "type": "object",
+    "properties": {"prompt": _PROMPT},
+    "required": ["prompt"],
+    "additionalProperties": False,
+}
 
 
 class BaseManagedAgentToolset(Toolset):
@@ -58,12 +55,7 @@ class BaseManagedAgentToolset(Toolset):
         max_result_chars: int | None = DEFAULT_MAX_RESULT_CHARS,
         handle_signals: bool = True,
     ) -> None:
-        super().__init__(
-            max_retries=max_retries,
-            max_concurrency=max_concurrency,
-            max_result_chars=max_result_chars,
-            handle_signals=handle_signals,
-        )
+        super().__init__(max_retries, max_concurrency, max_result_chars, handle_signals)
         if not any(self._overrides(BaseManagedAgentToolset, name) for name in ("invoke", "invoke_sync")):
             raise TypeError(f"{type(self).__name__} must implement invoke_sync, or the async invoke.")
         check_tool_name(tool_name)
@@ -100,21 +92,8 @@ class BaseManagedAgentToolset(Toolset):
 
     def reach(self) -> list[ToolReach]:
         """Describe the tool, without reading a connection or sending anything."""
-        prompt = {
-            "type": "string",
-            "description": "The question or instruction, with all that it depends on.",
-        }
-        schema = {
-            "type": "object",
-            "properties": {"prompt": prompt},
-            "required": ["prompt"],
-            "additionalProperties": False,
-        }
-        return [
-            ToolReach(
-                name=self._tool_name, description=self._description, schema=schema, target=self._target()
-            )
-        ]
+        tool, schema = self._tool_name, copy.deepcopy(_SCHEMA)
+        return [ToolReach(name=tool, description=self._description, schema=schema, target=self._target())]
 
     async def execute_tool(
         self, name: str, tool_args: dict[str, Any], *, ctx: RunContext[Any], tool: ToolsetTool[Any]
@@ -134,7 +113,7 @@ class BaseManagedAgentToolset(Toolset):
         _telemetry.tool_served(self._tool_name, ref)
         if isinstance(answer, str):
             return text_for_model(answer, self._max_result_chars)
-        wait = waiting_on_this_loop()
+        wait = loop_waiter()
         writing = ThreadJob(lambda: json_for_model(answer, self._max_result_chars, wait), subject=ref)
         return await writing.aresult()
 
@@ -175,18 +154,13 @@ class BaseManagedAgentToolset(Toolset):
 class ManagedAgentToolset(BaseManagedAgentToolset):
     """One tool that consults any client: an agent from ``hook.agent(...)``, or a failover group.
 
-    Under ``AgentOperator``, the client's connection ids and agent ids are templates.
+    Under ``AgentOperator``, the client's connection ids and agent ids are templates. The parameters not
+    listed here are those of :class:`BaseManagedAgentToolset`.
 
     :param client: The agent or group to consult.
-    :param tool_name: The name that the calling model sees, such as ``ask_claims_agent``.
-    :param description: What the agent knows and when to consult it. By default, the name as prose.
     :param timeout: A wall-clock deadline in seconds for the call to one agent; in a group, to each member.
-    :param max_retries: How often the model may rephrase after a rejection. With ``0`` the first is fatal.
     :param replayable: Whether a durable task's retry may reuse an answer. Only for a read-only agent.
     :param vendor_options: Sent with every request.
-    :param max_concurrency: How many consultations may run at once. By default, all that the model asks for.
-    :param max_result_chars: Where an answer is cut, with a note that says so. ``None`` lifts the limit.
-    :param handle_signals: ``False`` leaves the handlers of ``SIGALRM`` and ``SIGTERM`` alone during a run.
     """
 
     def __init__(

@@ -10,7 +10,7 @@ from pydantic_ai import ModelRetry
 from airflow_consult.contract.adapter import climbs_out
 
 _ABSOLUTE = re.compile(r"\s*(?://|[A-Za-z][A-Za-z0-9+.-]*://)")
-_BACKSLASH_OR_CONTROL = re.compile(r"[\\\x00-\x1f]")
+_ODD_CHARACTER = re.compile(r"[\\\x00-\x1f]")
 _ROUTING_HEADER = re.compile(r"host|forwarded|x-(?:forwarded-.*|original-.*|rewrite-url|host|.*method.*)")
 
 
@@ -21,7 +21,8 @@ def is_http_hook(kind: type) -> bool:
 
 def check_endpoint(endpoint: Any) -> Any:
     """Refuse an endpoint that some server could read as lying outside the base URL."""
-    if isinstance(endpoint, str) and (_ABSOLUTE.match(endpoint) or _climbs(re.split("[?#]", endpoint)[0])):
+    path = re.split("[?#]", endpoint)[0] if isinstance(endpoint, str) else ""
+    if _ABSOLUTE.match(path) or climbs_out(path, also=_ODD_CHARACTER):
         raise ValueError("give a path under the API's base URL, without a host, '..' or backslashes")
     return endpoint
 
@@ -101,8 +102,4 @@ def _confine_aiohttp(hook: Any) -> None:
 
 def _is_under(url: str, base_url: str) -> bool:
     path, base = urlsplit(url).path, urlsplit(base_url).path.rstrip("/")
-    return not _climbs(path) and f"{unquote(path)}/".startswith(f"{unquote(base)}/")
-
-
-def _climbs(path: str) -> bool:
-    return climbs_out(path, also=_BACKSLASH_OR_CONTROL)
+    return not climbs_out(path, also=_ODD_CHARACTER) and f"{unquote(path)}/".startswith(f"{unquote(base)}/")

@@ -2,6 +2,7 @@
 
 import base64
 import collections.abc as abc
+import contextlib
 import enum
 import functools
 import operator
@@ -107,10 +108,8 @@ def object_type(name: str, fields: dict[str, Any]) -> Any:
 def _union(members: abc.Iterable[Any], narrowed: abc.Callable[[Any], Any]) -> Any:
     kept = []
     for member in members:
-        try:
+        with contextlib.suppress(NotJson):
             kept.append(narrowed(member))
-        except NotJson:
-            continue
     if set(map(id, kept)) <= {id(types.NoneType)}:
         raise NotJson
     if Any in kept:

@@ -66,7 +66,6 @@ class Method:
 
     @functools.cached_property
     def summary(self) -> str:
-        """The first paragraph of the docstring."""
         return docstrings.summary(self._docstring)
 
     @property
@@ -181,11 +180,9 @@ class _SchemaForModels(GenerateJsonSchema):
 def _shown_default(default: object) -> dict[str, Any]:
     if isinstance(default, enum.Enum) and not isinstance(default.value, str):
         return {"default": default.name}
+    if default is Parameter.empty:
+        return {}
     try:
-        return (
-            {}
-            if default is Parameter.empty
-            else {"default": json.loads(to_json(default, inf_nan_mode="null"))}
-        )
+        return {"default": json.loads(to_json(default, inf_nan_mode="null"))}
     except ValueError:  # A sentinel.
         return {}

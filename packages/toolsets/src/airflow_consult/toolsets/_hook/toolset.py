@@ -19,13 +19,7 @@ from airflow_consult.toolsets._hook import http
 from airflow_consult.toolsets._hook.method import Method
 from airflow_consult.toolsets._results.writing import DEFAULT_MAX_RESULT_CHARS, json_for_model
 from airflow_consult.toolsets._slots import holding_slot
-from airflow_consult.toolsets._toolset import (
-    ToolReach,
-    Toolset,
-    as_prose,
-    check_tool_name,
-    waiting_on_this_loop,
-)
+from airflow_consult.toolsets._toolset import ToolReach, Toolset, as_prose, check_tool_name, loop_waiter
 
 
 class HookToolset(Toolset):
@@ -67,12 +61,7 @@ class HookToolset(Toolset):
         replayable: bool = True,
         handle_signals: bool = True,
     ) -> None:
-        super().__init__(
-            max_retries=max_retries,
-            max_concurrency=max_concurrency,
-            max_result_chars=max_result_chars,
-            handle_signals=handle_signals,
-        )
+        super().__init__(max_retries, max_concurrency, max_result_chars, handle_signals)
         if isinstance(hook, type | str | None):
             raise TypeError(f"hook must be an instance, such as HttpHook(http_conn_id=...); got {hook!r}.")
         check_seconds("timeout", timeout)
@@ -133,7 +122,7 @@ class HookToolset(Toolset):
         self, name: str, tool_args: dict[str, Any], *, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> str:
         """Call the method once it has a slot, and return the result as JSON."""
-        method, wait = self._methods[name], waiting_on_this_loop()
+        method, wait = self._methods[name], loop_waiter()
         arguments = method.converted(tool_args) | {key: unshared(value) for key, value in self._pins.items()}
 
         def work() -> str:

@@ -7,11 +7,11 @@ import dataclasses
 import datetime
 import decimal
 import enum
-import ipaddress
 import os
 import uuid
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sized
 from email.message import Message
+from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
 from pydantic import AnyUrl, BaseModel, SecretStr
@@ -21,14 +21,7 @@ Wait = Callable[[Awaitable[Any]], Any]
 
 _CHUNK_BYTES = 1 << 16
 _CHUNK_ROWS = 1024
-_WRITTEN_AS_TEXT = (
-    decimal.Decimal,
-    uuid.UUID,
-    ipaddress.IPv4Address,
-    ipaddress.IPv6Address,
-    AnyUrl,
-    SecretStr,
-)
+_WRITTEN_AS_TEXT = (decimal.Decimal, uuid.UUID, IPv4Address, IPv6Address, AnyUrl, SecretStr, os.PathLike)
 _EXPORT_METHODS = ("to_api_repr", "to_dict", "as_dict", "_asdict")
 
 
@@ -61,7 +54,7 @@ def simplified(value: Any, wait: Wait) -> Any:
         return None
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return to_jsonable_python(value)
-    if isinstance(value, (*_WRITTEN_AS_TEXT, os.PathLike)):
+    if isinstance(value, _WRITTEN_AS_TEXT):
         return str(value)
     if isinstance(value, bytes | bytearray | memoryview):
         view = memoryview(value).cast("B")

@@ -20,7 +20,6 @@ def line_frames(body: bytes) -> list[Any]:
 
 
 def event_frames(body: bytes) -> list[Any]:
-    """Decode the data of each server-sent event."""
     frames: list[Any] = []
     for event in _events(body):
         try:

@@ -5,6 +5,7 @@ from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import content_of, is_reasoning
+from airflow_consult.contract.adapter.replies._failures import no_answer
 from airflow_consult.contract.adapter.replies._json import as_json, dig, string
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
 
@@ -18,6 +19,15 @@ def without_inline_reasoning(text: str) -> str:
     if opening := _REASONING_TAG.match(text):
         return re.sub(rf"(?s)<{opening[1]}>.*?(?:</{opening[1]}>\s*|\Z)", "", text.lstrip())
     return text
+
+
+def joined(answers: list[Answer]) -> Answer:
+    """Return the answers of agents that ran side by side as one."""
+    if not answers:
+        raise no_answer()
+    if len(answers) == 1:
+        return answers[0]
+    return Answer("\n\n".join(without_inline_reasoning(answer.text) for answer in answers))
 
 
 def data_answer(data: Any) -> Answer:
@@ -46,11 +56,8 @@ def _public(data: Any) -> Any:
     if isinstance(data, list):
         return [_public(item) for item in data if not _is_private(item)]
     if isinstance(data, dict):
-        return {
-            key: _public(item)
-            for key, item in data.items()
-            if key not in _PRIVATE_FIELDS and not _is_private(item)
-        }
+        kept = {key: item for key, item in data.items() if key not in _PRIVATE_FIELDS}
+        return {key: _public(item) for key, item in kept.items() if not _is_private(item)}
     return data
 
 

@@ -60,7 +60,6 @@ def states_failure(frame: Object) -> bool:
 
 
 def stated_error(frame: Object) -> ManagedAgentError:
-    """Return the error for a frame that states a failure."""
     said = (frame.get(key) for key in (*_ERRORS, *_DETAILS, *ANSWER_KEYS))
     detail = next((each for each in said if each and isinstance(each, str | dict)), None)
     codes = _codes(frame)

@@ -8,7 +8,7 @@ from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import text_of
 from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, string
-from airflow_consult.contract.adapter.replies._reasoning import data_answer, without_inline_reasoning
+from airflow_consult.contract.adapter.replies._reasoning import data_answer, joined
 from airflow_consult.contract.adapter.replies._stated_errors import error_in
 
 _CALL = ("function_call", "functionCall")
@@ -27,14 +27,9 @@ def read(frames: list[Any]) -> Answer:
     root = _Branch()
     for event in events:
         _see(root, event)
-    answers = list(root.answers())
-    if not answers:
-        raise failures.no_answer()
-    if len(answers) > 1:
-        answers = [Answer("\n\n".join(without_inline_reasoning(answer.text) for answer in answers))]
     whole = (event for event in events if not event.get("partial"))
     usage = total_usage(first(event, "usage_metadata", "usageMetadata") for event in whole)
-    return answers[0].of_run(usage, first(events[-1], "invocation_id", "invocationId"))
+    return joined(list(root.answers())).of_run(usage, first(events[-1], "invocation_id", "invocationId"))
 
 
 def _is_event(value: Any) -> bool:
@@ -155,8 +150,5 @@ def _see_results(branch: _Branch, event: Object, results: list[Object]) -> None:
 
 def _returned(response: Any) -> Any:
     """Undo ADK's wrapping of whatever a tool returned that is not a dict."""
-    return (
-        response["result"]
-        if isinstance(response, dict) and response.keys() == {"result"}
-        else response or None
-    )
+    is_wrapped = isinstance(response, dict) and response.keys() == {"result"}
+    return response["result"] if is_wrapped else response or None

@@ -10,15 +10,8 @@ from airflow_consult.contract.adapter.replies._json import Object, dig
 
 _MESSAGE_KEYS = BOOKKEEPING | {
     *("role", "content", "parts", "id", "name", "type", "metadata", "tracking_id", "annotations", "audio"),
-    *(
-        "tool_calls",
-        "function_call",
-        "refusal",
-        "reasoning",
-        "reasoning_content",
-        "thinking",
-        "stop_sequence",
-    ),
+    *("tool_calls", "function_call", "refusal", "stop_sequence"),
+    *("reasoning", "reasoning_content", "thinking"),
 }
 
 

@@ -17,13 +17,8 @@ _STREAM_ERRORS = frozenset(
     }
 )
 _CONVERSE = _STREAM_ERRORS | {"messageStart", "contentBlockDelta", "messageStop"}
-_SIGNS = _CONVERSE | {
-    "init_event_loop",
-    "event_loop_cycle_id",
-    "current_tool_use",
-    "force_stop_reason",
-    "hookEvent",
-}
+_CALLBACKS = {"init_event_loop", "event_loop_cycle_id", "current_tool_use", "force_stop_reason", "hookEvent"}
+_SIGNS = _CONVERSE | _CALLBACKS
 
 
 def recognises(frame: Any) -> bool:

@@ -6,7 +6,7 @@ from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._frameworks import strands
 from airflow_consult.contract.adapter.replies._json import Object, dig, objects, string
-from airflow_consult.contract.adapter.replies._reasoning import without_inline_reasoning
+from airflow_consult.contract.adapter.replies._reasoning import joined, without_inline_reasoning
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 
 _RESULT_REPR = "{'type': 'multiagent_result'"
@@ -42,7 +42,7 @@ def read(frames: list[Any]) -> Answer:
     usage = total_usage(
         dig(event, "event", "metadata", "usage") for each in events.values() for event in each
     )
-    return _joined([_from_events(events[node]) for node in last]).of_run(usage)
+    return joined([_from_events(events[node]) for node in last]).of_run(usage)
 
 
 def _is_result(value: Any) -> bool:
@@ -69,7 +69,7 @@ def _from_result(result: Object) -> Answer:
             Answer(f"{name}: {without_inline_reasoning(answer.text)}")
             for name, answer in zip(nodes, answers, strict=True)
         ]
-    return _joined(answers).of_run(total_usage([result["accumulated_usage"]]))
+    return joined(answers).of_run(total_usage([result["accumulated_usage"]]))
 
 
 def _last_nodes(result: Object) -> list[str]:
@@ -81,13 +81,3 @@ def _last_nodes(result: Object) -> list[str]:
             return leaves
     order = objects(result.get("node_history") or result.get("execution_order"))
     return [string(order[-1].get("node_id"))] if order else []
-
-
-def _joined(answers: list[Answer]) -> Answer:
-    if not answers:
-        raise failures.no_answer()
-    return (
-        answers[0]
-        if len(answers) == 1
-        else Answer("\n\n".join(without_inline_reasoning(answer.text) for answer in answers))
-    )
