@@ -136,3 +136,10 @@ with pytest.raises(AirflowOptionalProviderFeatureException, match=r"azure\\[cont
 hook.get_conn().agents.delete_session("claims", "sandbox")
 """)
     assert emulator.requests[-1].path.endswith("/sessions/sandbox")
+
+
+def test_airflow_knows_the_connection_type():
+    """With Apache's provider or without it."""
+    from airflow.providers_manager import ProvidersManager
+
+    assert "azure_ai_agents" in ProvidersManager().hooks

@@ -21,6 +21,7 @@ from airflow_consult.contract import (
     ManagedAgentTimeout,
 )
 from airflow_consult.contract.adapter import current_scope
+from airflow_consult.devkit.scripted import ScriptedClient
 from airflow_consult.toolsets import BaseManagedAgentToolset, ManagedAgentToolset
 
 ASK = ("ask", {"prompt": "Is claim 4411 covered?"})
@@ -408,3 +409,30 @@ def test_an_identity_that_fails_is_unknown_and_costs_no_answer(run, counted):
     assert counted == [("managed_agent.served", {"tool": "ask", "platform": "unknown"})]
     with pytest.raises(ManagedAgentInvocationError, match="empty answer"):
         run(Nameless(tool_name="ask"), [("ask", {"prompt": "empty"})])
+
+
+@pytest.mark.parametrize("handle_signals", [True, False])
+def test_an_author_can_leave_the_signal_handlers_alone(call, handle, handle_signals):
+    handle(signal.SIGTERM, time_out)
+    agent = ScriptedClient(lambda _: str(signal.getsignal(signal.SIGTERM) is not time_out))
+    toolset = ManagedAgentToolset(agent, tool_name="ask", handle_signals=handle_signals)
+    assert call(toolset, "ask", prompt="Is the handler ours?") == str(handle_signals)
+
+
+@pytest.mark.parametrize("renders_itself", [False, True])
+def test_a_wrapper_is_rendered_and_each_agent_behind_it_has_its_own_id(call, render, renders_itself):
+    class Polite:
+        def __init__(self, inner):
+            self.inner = inner
+
+        def invoke(self, request):
+            return ManagedAgentResponse(f"Certainly, from {self.inner.agent}.")
+
+    if renders_itself:
+        Polite.rendered = lambda self, render: Polite(self.inner.rendered(render))
+    else:
+        Polite.__getattr__ = lambda self, name: getattr(self.inner, name)
+    toolset = ManagedAgentToolset(Polite(ScriptedClient("Yes.", name="{{ tenant }}")), tool_name="ask")
+    north, south = render(toolset, tenant="north"), render(toolset, tenant="south")
+    assert call(north, "ask", prompt="Who?") == "Certainly, from north."
+    assert north.id != south.id

@@ -55,8 +55,9 @@ def test_a_database_error_fails_the_run_unless_it_is_recoverable(call, sqlite_ho
 
 @pytest.fixture
 def s3_hook(connection, monkeypatch):
-    moto = pytest.importorskip("moto")
-    hook = pytest.importorskip("airflow.providers.amazon.aws.hooks.s3").S3Hook
+    import moto
+    from airflow.providers.amazon.aws.hooks.s3 import S3Hook as hook
+
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "the-workers-own")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "the-workers-secret")
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")

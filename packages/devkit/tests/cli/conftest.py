@@ -15,9 +15,8 @@ loopback.guard()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background ignores it.
 uninstalled = os.environ.get("UNINSTALLED", "").split()
 for name in uninstalled:
-    if name == "airflow_consult.amazon":  # Its metadata is still there, and Airflow loads its provider.
-        importlib.import_module(f"{name}._provider")
-    sys.modules[name] = None
+    if name != "airflow_consult.amazon":  # Its metadata is still there, so Airflow imports it as a provider.
+        sys.modules[name] = None
 
 def entry_points(real=importlib.metadata.entry_points, **selection):
     found = real(**selection)

@@ -57,7 +57,7 @@ class RemoteAgent:
         task = dig(result, "task") or result
         answer = read_task(task, self._call)
         session_id = _id(task, "contextId") or run.ids.get("context")
-        return answer and self._call.respond(answer, session_id=session_id)
+        return self._call.respond(answer, session_id=session_id) if answer else None
 
     def cancel(self, run: ManagedAgentRun) -> None:
         """Cancel the task, unless it is known to be over."""

@@ -1,6 +1,6 @@
 """Consult Azure AI Foundry agents from Airflow."""
 
-from importlib import import_module, util
+from importlib import import_module, metadata, util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,6 +18,9 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"{__name__}.{module}"), name)
 
 
-def get_provider_info() -> dict[str, str]:
+def get_provider_info() -> dict[str, Any]:
     package = "airflow-consult-azure"
-    return {"package-name": package, "name": package, "description": str(__doc__)}
+    ours = [{"connection-type": "azure_ai_agents", "hook-class-name": f"{__name__}.FoundryAgentHook"}]
+    # Apache's provider defines the same type, and Airflow takes only one definition.
+    types = [] if any(metadata.distributions(name="apache-airflow-providers-microsoft-azure")) else ours
+    return {"package-name": package, "name": package, "description": str(__doc__), "connection-types": types}

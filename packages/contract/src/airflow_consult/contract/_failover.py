@@ -152,13 +152,13 @@ class _Chain(Job[ManagedAgentResponse]):
         self._running: dict[Job[ManagedAgentResponse], _Attempt] = {}
         self._failed: list[tuple[_Attempt, Exception]] = []
         self._hedge_at = math.inf
-        self.on_outcome(self._close)
+        self.on_outcome(self._annotate)
 
     def advance(self) -> float:
         if not self._has_started:
             self._start(self.abort)
         with inside(self.scope, self):
-            while not (self._settling.locked() or self.scope.expired):
+            while not (self._is_settled or self.scope.expired):
                 due = min([self._hedge_at, *(job.advance() for job in self._running)])
                 if job := next((job for job in self._running if job.is_done), None):
                     self._see(job, self._running.pop(job))
@@ -226,10 +226,12 @@ class _Chain(Job[ManagedAgentResponse]):
             failures=(*failures, *response.failures),
         )
 
-    def _close(self, error: BaseException | None) -> None:
-        """Abort the members that are still running, and attach the earlier failures to the last."""
-        self.scope.abort()
+    def _settle(self, value: ManagedAgentResponse | None, error: BaseException | None) -> None:
+        super()._settle(value, error)
+        self.scope.abort()  # A hedge may have left members running.
         self._end()
+
+    def _annotate(self, error: BaseException | None) -> None:
         if isinstance(error, Exception):
             for attempt, earlier in self._failed:
                 if earlier is not error:

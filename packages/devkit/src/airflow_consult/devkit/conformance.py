@@ -217,6 +217,28 @@ class ManagedAgentConformance(ABC):
         asyncio.run(cancel_in_mid_call())
         _assert_nothing_is_left(emulator)
 
+    @pytest.mark.parametrize("in_group", [False, True])
+    def test_a_call_holds_one_thread(
+        self,
+        emulator: Emulator,
+        warm_agent: BoundManagedAgent,
+        in_group: bool,
+        monkeypatch: pytest.MonkeyPatch,
+    ) -> None:
+        """Make every request, polls and releases included, on the thread that ``consult`` is called on."""
+        started: list[str] = []
+        start = threading.Thread.start
+
+        def counted_start(thread: threading.Thread) -> None:
+            started.append(thread.name)
+            start(thread)
+
+        monkeypatch.setattr(threading.Thread, "start", counted_start)
+        emulator.script(emulator.answer(ANSWER).after(0.1))
+        group = FailoverManagedAgentClient([warm_agent, ScriptedClient("standby")])
+        assert asyncio.run((group if in_group else warm_agent).ainvoke(REQUEST)).text == ANSWER
+        assert started.count("airflow-consult") == 1
+
     def test_parallel_first_calls_do_not_cross(self, emulator: Emulator, agent: BoundManagedAgent) -> None:
         emulator.script(lambda invocation: emulator.answer(f"To {invocation.prompt}").after(0.1))
         prompts = [f"question {number}" for number in range(16)]
@@ -256,6 +278,15 @@ class ManagedAgentConformance(ABC):
 
     def test_a_one_off_call_leaves_nothing_open(self, emulator: Emulator, agent: BoundManagedAgent) -> None:
         agent.invoke(REQUEST)
+        assert not emulator.open_sessions
+
+    def test_a_kept_session_is_released_if_the_call_fails(self, emulator: Emulator) -> None:
+        """Register it with ``call.release_session``: without an answer, nobody learns its id."""
+        agent = self.bind(emulator, CONN_ID, keep_session=True)
+        if not agent.capabilities.sessions:
+            pytest.skip("The agent keeps no conversations.")
+        emulator.script(emulator.crashed())
+        _error_from(agent)
         assert not emulator.open_sessions
 
     @pytest.mark.parametrize("stalls", [False, True])

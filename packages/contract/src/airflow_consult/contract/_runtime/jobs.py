@@ -40,8 +40,8 @@ class Job(Generic[T]):
         self.scope = Scope(timeout, self._outer_scope)
         self.error: BaseException | None = None
         self._value: T | None = None
-        self._has_started = self.is_done = False
-        self._settling = threading.Lock()  # Taken once, by the first outcome.
+        self._has_started = self._is_settled = self.is_done = False
+        self._settling = threading.RLock()  # A second outcome waits until the first has reached inner jobs.
         self._listeners: list[Callable[[BaseException | None], object]] = []
         self._wake_waiter: Callable[[], object] = lambda: None
         self._link = contextlib.ExitStack()
@@ -92,8 +92,10 @@ class Job(Generic[T]):
                 self._link.enter_context(self._outer_scope.on_abort(on_outer_abort))
 
     def _settle(self, value: T | None, error: BaseException | None) -> None:
-        if self._settling.acquire(blocking=False):
-            self._value, self.error = value, error
+        with self._settling:
+            if self._is_settled:
+                return
+            self._is_settled, self._value, self.error = True, value, error
             try:
                 if error:
                     self.scope.abort()
@@ -118,7 +120,7 @@ class Job(Generic[T]):
         for job in list(self._tree):
             if time.monotonic() >= job._deadline:
                 job.abort(timed_out(job.subject, job._timeout))
-        return min([math.inf, *(job._deadline for job in list(self._tree) if not job._settling.locked())])
+        return min([math.inf, *(job._deadline for job in list(self._tree) if not job._is_settled)])
 
     def _until_done(self) -> Iterator[float]:
         while not self.is_done:

@@ -83,8 +83,9 @@ class ThreadJob(Job[T]):
             self._settle(value, None)
         except BaseException as error:
             # An SDK's own timeout may fire a moment before the waiter's; both mean the deadline.
-            self._keep_deadlines()
-            self.abort(Aborted() if self.scope.expired else error)
+            if is_late := self.scope.expired:
+                self._keep_deadlines()
+            self.abort(Aborted() if is_late else error)
 
     def _run_and_release(self) -> None:
         self._run()

@@ -80,9 +80,8 @@ class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
         """Submit, and arrange to end the run: as ``life`` says, or else only if the caller never gets it."""
         if isinstance(run := self.submit(call), ManagedAgentRun):
             call.scope.releases.clear()
-            call.release_later(
-                "the run", lambda: self._end(call, run, life and life.end()), only_on_failure=not life
-            )
+            end = life.end if life else lambda: None
+            call.release_later("the run", lambda: self._end(call, run, end()), only_on_failure=not life)
         return run
 
     def _end(self, call: Exchange[OptionsT], run: ManagedAgentRun, ending: Ending | None) -> None:

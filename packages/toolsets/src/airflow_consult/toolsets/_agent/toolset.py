@@ -17,7 +17,7 @@ from airflow_consult.contract._client import check_client, check_options, descri
 from airflow_consult.contract._compat.hooks import connection_id
 from airflow_consult.contract._errors import bucket_of, empty_answer, timed_out
 from airflow_consult.contract._runtime.threads import ThreadJob
-from airflow_consult.contract._wrappers import rendered, templates_in
+from airflow_consult.contract._wrappers import agent_behind, rendered, templates_in
 from airflow_consult.toolsets._fingerprint import fingerprint
 from airflow_consult.toolsets._results.writing import DEFAULT_MAX_RESULT_CHARS, json_for_model, text_for_model
 from airflow_consult.toolsets._slots import holding_slot
@@ -245,5 +245,7 @@ def _agents_of(client: Any) -> object:
     """Return what decides who answers. A group's policy does not, so tuning it keeps the toolset's id."""
     if isinstance(members := getattr(client, "members", None), list | tuple):
         return [_agents_of(member) for member in members]
+    if hasattr(type(client), "rendered"):  # A wrapper that renders may show no connection of its own.
+        client = agent_behind(client) or client
     connection = connection_id(getattr(client, "hook", None))
     return [describe(client), connection, getattr(client, "options", None)]

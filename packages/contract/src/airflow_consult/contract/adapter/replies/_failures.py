@@ -9,7 +9,6 @@ from airflow_consult.contract._errors import (
     ManagedAgentRejected,
     ManagedAgentTransientError,
 )
-from airflow_consult.contract.adapter.replies._json import string
 
 _SEE_LOGS = "Look for the cause in the agent's own logs."
 _TRY_AGAIN = "Try again; if it keeps happening, look in the agent's own logs."
@@ -39,9 +38,9 @@ def _plain(code: str) -> str:
 
 def stop_failure(reason: Any) -> ManagedAgentError | None:
     """Return the error that a model's stop reason stands for, unless the model finished its turn."""
-    if reason in (None, "STOP", "stop", "end_turn", "tool_use"):
+    if not isinstance(reason, str) or reason in ("STOP", "stop", "end_turn", "tool_use"):
         return None
-    reason = string(reason)[:80]
+    reason = reason[:80]
     plain = _plain(reason)
     if _BLOCKED.search(plain):
         return blocked(reason)
@@ -64,7 +63,7 @@ def check_stop(reason: Any) -> None:
 
 def reported(message: Any, *codes: Any) -> ManagedAgentError:
     """Return the error for a failure that the reply states, sorted by its codes or exception names."""
-    detail = string(message).strip()
+    detail = message.strip() if isinstance(message, str) else ""
     names = [str(code)[:80] for code in codes if type(code) in (str, int) and code]
     label = f" ({', '.join(dict.fromkeys(names))})" if names else ""
     cause = f"The agent reported an error{label}{': ' if detail else ''}{detail.removesuffix('.')}."
