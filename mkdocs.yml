@@ -15,6 +15,7 @@ nav:
       - hook-toolset.md
       - failover.md
       - operator.md
+      - wrappers.md
       - command-line.md
       - testing.md
       - from-apache.md

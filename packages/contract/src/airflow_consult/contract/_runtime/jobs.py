@@ -44,6 +44,7 @@ class Job(Generic[T]):
         self._settling = threading.RLock()  # A second outcome waits until the first has reached inner jobs.
         self._listeners: list[Callable[[BaseException | None], object]] = []
         self._wake_waiter: Callable[[], object] = lambda: None
+        self._is_awaited = True
         self._link = contextlib.ExitStack()
 
     def on_outcome(self, listener: Callable[[BaseException | None], object]) -> Self:
@@ -103,12 +104,16 @@ class Job(Generic[T]):
                     self._listeners.pop(0)(error)
             finally:
                 self.is_done = True
-                self._wake()
+                self._wake_if_awaited()
 
     def _end(self) -> None:
         self._link.close()
         self._tree.pop(self, None)
-        self._wake()
+        self._wake_if_awaited()
+
+    def _wake_if_awaited(self) -> None:
+        if self._is_awaited:  # Waking another thread for nothing would slow every call.
+            self._wake()
 
     def _wake(self) -> None:
         self._wake_waiter()

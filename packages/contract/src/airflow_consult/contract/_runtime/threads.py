@@ -59,6 +59,7 @@ class ThreadJob(Job[T]):
         return parent if isinstance(parent, ThreadJob) and parent._thread == threading.get_ident() else None
 
     def _run_on(self, host: "ThreadJob[Any]", *, shares_error: bool) -> T:
+        self._is_awaited = False
         # With the host's error, this job's listeners can add what they know to a timeout.
         self._start(lambda: self.abort(host.error if shares_error else None))
         if self._deadline < host.scope.deadline or not self._outer_scope:
