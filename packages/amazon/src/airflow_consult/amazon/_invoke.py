@@ -11,6 +11,7 @@ from airflow_consult.contract.adapter import Consultation, fitted_session_id, ne
 from airflow_consult.contract.adapter.replies import Answer, bounded, read_frames, read_reply
 
 _SESSION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{32,99}")
+_HARNESS_ROLES = ("user", "assistant")
 _CHUNK_BYTES = 64 * 1024
 
 
@@ -19,18 +20,16 @@ def invoke(client: Any, arn: AgentArn, call: Consultation[AgentCoreOptions]) -> 
     platform_session_id = fitted_session_id(session_id, _SESSION_ID)
     call.release_session("the session", lambda: _stop(client, arn, session_id), if_sent=True)
     tracing = {name: getattr(call.options, name) for name in ("traceId", "traceParent", "traceState")}
-    arguments = {
+    ids = {
         "runtimeSessionId": platform_session_id,
         **arn.qualifier,
         **{name: value for name, value in tracing.items() if value},
     }
     ask = _ask_harness if arn.kind == "harness" else _ask_runtime
-    return call.respond(ask(client, arn, call, arguments), session_id=None if call.is_one_off else session_id)
+    return call.respond(ask(client, arn, call, **ids), session_id=None if call.is_one_off else session_id)
 
 
-def _ask_runtime(
-    client: Any, arn: AgentArn, call: Consultation[AgentCoreOptions], arguments: dict[str, str]
-) -> Answer:
+def _ask_runtime(client: Any, arn: AgentArn, call: Consultation[AgentCoreOptions], **ids: str) -> Answer:
     payload = json.dumps(_payload(call)).encode()
     with call.sending():
         reply = client.invoke_agent_runtime(
@@ -38,7 +37,7 @@ def _ask_runtime(
             payload=payload,
             contentType="application/json",
             accept="application/json, text/event-stream",
-            **arguments,
+            **ids,
         )
     call.trace_ref = reply["ResponseMetadata"].get("RequestId")
     with contextlib.closing(reply["response"]) as body:
@@ -57,14 +56,10 @@ def _payload(call: Consultation[AgentCoreOptions]) -> dict[str, Any]:
     return {call.options.input_key: call.transcript(), "messages": list(call.request.messages)}
 
 
-def _ask_harness(
-    client: Any, arn: AgentArn, call: Consultation[AgentCoreOptions], arguments: dict[str, str]
-) -> Answer:
-    messages = [
-        {"role": role, "content": [{"text": text}]} for role, text in call.turns(("user", "assistant"))
-    ]
+def _ask_harness(client: Any, arn: AgentArn, call: Consultation[AgentCoreOptions], **ids: str) -> Answer:
+    messages = [{"role": role, "content": [{"text": text}]} for role, text in call.turns(_HARNESS_ROLES)]
     with call.sending():
-        reply = client.invoke_harness(harnessArn=arn.resource, messages=messages, **arguments)
+        reply = client.invoke_harness(harnessArn=arn.resource, messages=messages, **ids)
     call.trace_ref = reply["ResponseMetadata"].get("RequestId")
     with contextlib.closing(reply["stream"]) as events:
         frames = bounded(events, call.options.max_response_bytes, lambda event: len(repr(event)))

@@ -73,6 +73,6 @@ class BedrockAgentCoreHook(BaseHook):
             client_type=SERVICE,
             config=self.config,
         )
-        # Left to look the id up itself, it would sign as the worker if the look-up failed.
+        # If Apache's hook looked the id up again and failed, it would use the worker's own credentials.
         hook.get_connection = lambda conn_id: connection
         return hook

@@ -24,7 +24,7 @@ _AUTHORITIES = {
 def project_endpoint(address: object) -> str:
     """Return a project's address in full, refusing one that a token should not be sent to."""
     if not (match := _ENDPOINT.fullmatch(str(address).strip())):
-        shown = re.sub(r"[^/]*@|(?<=\?).*", "...", str(address))  # Either may hold a secret.
+        shown = re.sub(r"[^/]*@|(?<=\?).*", "...", str(address))  # A login or query may hold a secret.
         raise ValueError(
             f"{shown!r} is not a project endpoint. "
             "Give it as https://ACCOUNT.services.ai.azure.com/api/projects/PROJECT."

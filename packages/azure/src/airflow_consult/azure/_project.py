@@ -21,7 +21,7 @@ class Project:
         self._credential = access.credential(
             retry_total=0,  # The SDK would sleep between retries, where no deadline can reach it.
             raw_response_hook=_raise_for_outage,
-            http_logging_level=logging.DEBUG,  # Or every task's log opens with pages of headers.
+            http_logging_level=logging.DEBUG,  # Otherwise each task logs pages of headers.
         )
         self._token = Shared[AccessToken](lambda token: token.expires_on - time.time() >= _MARGIN_SECONDS)
 

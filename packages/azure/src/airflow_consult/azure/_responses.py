@@ -49,7 +49,7 @@ class Responses(AgentEndpoint):
         check_options(call.agent, call.request.vendor_options)
         body, named, conversation = {"input": _input(call), **fields}, call.request.session_id, None
         if call.is_one_off:
-            # Left to Foundry, the sandbox's id would come with the reply, which a missed deadline never sees.
+            # We choose the sandbox's id, so that we can delete it even if no reply comes.
             body["agent_session_id"] = self.sandbox = new_session_id()
         else:
             body["conversation"] = conversation = named.strip() if named else self._open_conversation(call)

@@ -60,7 +60,7 @@ class JobClient(ABC):
 def job_for(client: Any, request: ManagedAgentRequest) -> Job[ManagedAgentResponse]:
     """Return the job that consults any client, holding it to the request's deadline if it keeps none."""
     request = ManagedAgentRequest.of(request)
-    # These two are asked of the class, as a wrapper's own invoke must neither be skipped nor trusted.
+    # Look at the class: through __getattr__, a wrapper would answer for the client inside it.
     if getattr(type(client), "invoke", None) is JobClient.invoke:
         job: Job[ManagedAgentResponse] = client._job(request)
         return job

@@ -27,7 +27,7 @@ class Cooldowns:
                 if position not in self._back_until:
                     return position, False
                 if self._back_until[position] <= now:
-                    self._back_until[position] = math.inf  # The others keep away until the probe ends.
+                    self._back_until[position] = math.inf  # Other calls skip it until the probe ends.
                     return position, True
         return untried[0], False
 

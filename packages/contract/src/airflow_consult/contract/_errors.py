@@ -54,7 +54,7 @@ def bucket_of(error: BaseException) -> Bucket:
     if isinstance(error, (ManagedAgentRejected, apache_error("ManagedAgentRejected") or ())):
         return "rejected"
     terminal = (ManagedAgentInvocationError, apache_error("ManagedAgentInvocationError") or ())
-    # The built-in ones are the caller's mistakes, which no retry mends.
+    # A plain ValueError or TypeError is the caller's mistake, and a retry would repeat it.
     if isinstance(error, terminal) or type(error) in (ValueError, TypeError):
         return "terminal"
     return "transient"

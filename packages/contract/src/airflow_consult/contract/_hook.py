@@ -64,7 +64,7 @@ class BaseManagedAgentHook(ABC):
             except ValueError:
                 raise
             except Exception:
-                pass  # Not the id's fault. It is logged at each call, which goes ahead as "unknown".
+                pass  # The id may be fine. Each call logs this error, and goes ahead as "unknown".
         return bound
 
 

@@ -46,5 +46,5 @@ def _rewrapped(wrapper: object, change: Callable[[Any], Any]) -> Any:
 
 
 def _inner_clients(wrapper: object) -> dict[str, Any]:
-    attributes = vars(wrapper) if type(wrapper).__dictoffset__ else {}  # A class with slots has none.
+    attributes = vars(wrapper) if type(wrapper).__dictoffset__ else {}  # A class with __slots__ has no vars.
     return {name: value for name, value in attributes.items() if is_client(value)}

@@ -26,7 +26,7 @@ def open_channel(endpoint: Endpoint, max_message_bytes: int = _LARGEST_MESSAGE) 
     """Return a channel that sends each request once and adds no credentials."""
     limit = min(max_message_bytes, _LARGEST_MESSAGE)
     options = [*_OPTIONS.items(), ("grpc.max_receive_message_length", limit)]
-    # With the scheme, a host called "unix" is still a host.
+    # Without a scheme, gRPC would take a host named "unix" for a socket path.
     if endpoint.is_plain:
         return grpc.insecure_channel(f"ipv4:{endpoint}", [*options, ("grpc.enable_http_proxy", 0)])
     return grpc.secure_channel(f"dns:///{endpoint}", grpc.ssl_channel_credentials(), options)

@@ -23,7 +23,7 @@ def consult(engine: Engine, call: Consultation[Any]) -> ManagedAgentResponse:
     if call.is_one_off:
         return call.respond(engine.ask(call, arguments))
 
-    # These two frameworks drop the id without a word if they were built with nowhere to keep history.
+    # These two frameworks silently ignore the id if they were built with nowhere to keep history.
     if method.framework == "langgraph":
         _check_checkpointer(engine, call, arguments["config"])
     answer = engine.ask(call, arguments)
@@ -50,7 +50,7 @@ def _question(method: Method, call: Consultation[Any]) -> dict[str, Any]:
 
 
 def _conversation(method: Method, call: Consultation[Any], session_id: str) -> dict[str, Any]:
-    # Built with a store, they refuse a call that names no conversation, so a one-off gets a new one.
+    # With a history store, these frameworks require a conversation id, so a one-off call gets a new one.
     if key := _CONVERSATION_KEYS.get(method.framework):
         return {"config": {"configurable": {key: session_id}}}
     if call.is_one_off and "session_id" not in method.required:

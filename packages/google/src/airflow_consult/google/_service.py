@@ -153,7 +153,7 @@ def _reply(rpc: Any, scope: Scope) -> bytes:
 def _reply_with_grace(start: Callable[[], Any], scope: Scope) -> bytes:
     timer = threading.Timer(_GRACE_SECONDS, lambda: rpc.cancel())
     try:
-        # Sent inside the block, so that an abort comes either before the request or with the grace.
+        # Sent inside the block: an abort then either stops it from being sent, or starts the timer.
         with scope.on_abort(timer.start):
             rpc = start()
             return _reply(rpc, Scope())

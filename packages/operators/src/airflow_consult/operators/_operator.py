@@ -160,7 +160,7 @@ class ManagedAgentOperator(BaseOperator):
         return obstacle is None
 
     def _defer(self, ticket: Ticket, context: "Context") -> NoReturn:
-        # Not while a Dag is parsed.
+        # Imported here, so that parsing a Dag does not pay for it.
         from airflow_consult.operators._deferral.trigger import ManagedAgentTrigger
 
         announce_try(context["ti"])

@@ -18,7 +18,7 @@ class CortexAgentHook(DelegatingVendorHook[CortexOptions], _sdk.CortexAgentHook)
 
     agent_platform = "snowflake.cortex_agent"
     options_class = CortexOptions
-    default_timeout = 15 * 60.0  # Snowflake ends a foreground run then.
+    default_timeout = 15 * 60.0  # Snowflake's limit for a foreground run.
 
     def resolve_agent(self, agent: str) -> ManagedAgentRef:
         """Name the agent, with what follows ``!`` as the version."""

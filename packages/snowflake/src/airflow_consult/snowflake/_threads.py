@@ -90,7 +90,7 @@ class Threads:
             page = objects(listed.get("messages"))
             for stored in page:
                 message_id = whole_number(stored.get("message_id"))
-                if message_id is None or message_id in seen:  # A page that repeats would do so for ever.
+                if message_id is None or message_id in seen:  # A repeated page would loop for ever.
                     raise ManagedAgentInvocationError(
                         f"The list of thread {thread}'s messages is malformed.",
                         remedy="Check the connection's host.",

@@ -159,7 +159,7 @@ class Toolset(AbstractToolset[Any]):
                 error.args = (error.message,)
             if masked is error:
                 raise
-        raise masked  # Out here, so that the original does not come along as its context.
+        raise masked  # Outside the except block, or the unmasked error would be its context.
 
     @functools.cached_property
     def _tools(self) -> dict[int, dict[str, ToolsetTool[Any]]]:

@@ -95,7 +95,7 @@ def _assignments(kind: type, name: str) -> tuple[list[Any], bool]:
     """Return what the constructor gives the attribute, and whether any other method assigns it."""
     constructor, others = _code_of(kind)
     initial = [value for code in constructor for value in _assigned(code, name)]
-    if initial and any(_is_read(code, name) for code in constructor):  # Perhaps in order to fill it.
+    if initial and any(_is_read(code, name) for code in constructor):  # The constructor may fill it.
         initial = [_COMPUTED if isinstance(value, _Made) else value for value in initial]
     return initial, any(True for code in others for _ in _assigned(code, name))
 

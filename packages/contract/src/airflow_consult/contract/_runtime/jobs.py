@@ -136,7 +136,7 @@ class Job(Generic[T]):
         while not self._parent and (jobs := list(self._tree)):
             is_releasing = any(job.scope.releases for job in jobs)
             give_up = since + _UNWIND_SECONDS + (RELEASE_SECONDS if is_releasing else 0)
-            if time.monotonic() >= give_up:  # A thread that is stuck may yet release, within a deadline.
+            if time.monotonic() >= give_up:  # A stuck thread may release later; keep those deadlines.
                 return start_thread(lambda: self._wait(self._until_released(math.inf)))
             yield min(give_up, self._keep_deadlines())
 

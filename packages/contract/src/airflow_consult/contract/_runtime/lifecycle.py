@@ -16,7 +16,7 @@ Ending = Literal["release", "cancel"]
 _LONGEST_POLL_SECONDS = 60.0
 _POLL_SHARE_OF_DEADLINE = 0.25
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.02, 2.0
-# A triggerer that was down may find the deadline past and the answer there, and has yet to sign in.
+# After a triggerer's outage the deadline may have passed. Its first poll still gets time to sign in and ask.
 _FIRST_LATE_POLL_SECONDS, LATE_POLL_SECONDS = 30.0, 1.0
 
 
@@ -78,7 +78,7 @@ class Lifecycle:
             return False
         log.warning("A poll of %s will be repeated after %s: %s", self.member, type(error).__name__, error)
         if isinstance(error, ManagedAgentTimeout):
-            self._patience *= 2  # It may have been slow, as a large answer is, and not stalled.
+            self._patience *= 2  # The poll may only be slow, as when the answer is large.
         return True
 
     def paused(self, question: str) -> None:

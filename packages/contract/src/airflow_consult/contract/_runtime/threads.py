@@ -65,7 +65,7 @@ class ThreadJob(Job[T]):
         if self._deadline < host.scope.deadline or not self._outer_scope:
             self._wake()  # The waiter has a new deadline to keep.
         self._run()
-        # The host runs them once it has its own outcome, which a slow release therefore cannot cost.
+        # The host runs the releases after it has its outcome, so a slow one cannot make it time out.
         host.scope.releases += [
             release._replace(only_on_failure=False) if self.error else release
             for release in self.scope.releases
@@ -94,7 +94,7 @@ class ThreadJob(Job[T]):
         try:
             with inside(self.scope, self):
                 while releases:
-                    release = releases[-1]  # It stays listed while it runs, so that the waiter waits for it.
+                    release = releases[-1]  # Removed only afterwards: the waiter stays while any is listed.
                     if self.error or not release.only_on_failure:
                         release_now(release.what, self.subject, release.run)
                     releases.remove(release)

@@ -53,7 +53,7 @@ class Exchange(Generic[OptionsT]):
     def sending(self) -> Iterator[None]:
         """Wrap the one request that sets the agent to work, up to the judging of its status."""
         scope = self.scope
-        self._delivery = "sending"  # Before the check, so that an abort never sees "unsent" too late.
+        self._delivery = "sending"  # Set first, so that an abort cannot call a sent request unsent.
         scope.check()
         scope.releases += self._releases_if_sent
         self._releases_if_sent = []

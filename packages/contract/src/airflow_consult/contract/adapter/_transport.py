@@ -94,5 +94,5 @@ def _default_tls() -> ssl.SSLContext:
 
 @cache
 def _tls_trusting(*authorities: str | None) -> ssl.SSLContext:
-    # httpx2 reads the same variables; here they only keep a context from outliving them.
+    # The arguments are only the cache's key. httpx2 reads the variables itself.
     return httpx2.create_ssl_context()

@@ -20,11 +20,11 @@ from airflow_consult.contract.adapter import Shared
 from airflow_consult.operators._compat import REPORTS_KILLS, route_lookups_through_loop, task_state
 from airflow_consult.operators._deferral.stored import ANSWERED, LATE, Ticket, failure_event
 
+log = logging.getLogger(__name__)
+
 # A scheduler can fail a task that is queued again before it has heard that the deferring worker left.
 _HANDOVER_SECONDS = 5.0
 _RESUMING_STATES = ("scheduled", "queued", "running")
-log = logging.getLogger(__name__)
-
 _THREADS = 8
 # A triggerer runs for weeks, and a hook reads its connection once.
 _HOOK_LIFETIME_SECONDS = 300.0

@@ -95,7 +95,7 @@ class DeferredConsultation:
 
     def _submit(self, request: ManagedAgentRequest) -> ManagedAgentRun | ManagedAgentResponse:
         run: ManagedAgentRun | ManagedAgentResponse = self._client.submit(request)
-        if isinstance(run, ManagedAgentRun):  # A task killed at this very moment never gets it.
+        if isinstance(run, ManagedAgentRun):  # Cancel it if the task is killed before it gets the ids.
             current_scope().release_later("the run", lambda: self._client.cancel(run), only_on_failure=True)
         return run
 
@@ -140,7 +140,7 @@ def abandon(ticket: Ticket, declared: object, state: TaskState) -> None:
     try:
         client = ticket.build_client(declared)
         with contextlib.suppress(Exception):
-            client.poll(ticket.run)  # Signing in could use up the short time that a cancellation gets.
+            client.poll(ticket.run)  # Sign in first: a cancellation gets only two seconds.
         client.cancel(ticket.run)
     except Exception as error:
         log.warning("Could not cancel the run %s: %s", ticket.run_ids, error)

@@ -91,7 +91,7 @@ def _confine_aiohttp(hook: Any) -> None:
         import aiohttp
 
         options = {**(extra_options or {}), "allow_redirects": False}
-        # Left to itself, the hook closes its session before anyone has read the body.
+        # Given no session, the hook closes its own before the body has been read.
         async with aiohttp.ClientSession() as own:
             response = await run(session or own, *args, extra_options=options, **kwargs)
             await response.read()

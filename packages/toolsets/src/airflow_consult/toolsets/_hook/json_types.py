@@ -25,7 +25,7 @@ class NotJson(Exception):
 
 def _from_base64(value: object) -> bytes:
     if isinstance(value, dict) and list(value) == ["base64"] and isinstance(value["base64"], str):
-        # pydantic's own type drops invalid characters without a word.
+        # pydantic's own type drops invalid characters silently.
         return base64.b64decode("".join(value["base64"].split()), validate=True)
     raise ValueError('give text, or {"base64": "..."} for other bytes')
 

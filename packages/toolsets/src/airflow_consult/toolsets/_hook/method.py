@@ -173,7 +173,7 @@ class _SchemaForModels(GenerateJsonSchema):
         return False
 
     def dict_schema(self, schema: Any) -> dict[str, Any]:
-        # Left unsaid, this reaches OpenAI as an object that allows no keys.
+        # Without additionalProperties, OpenAI is sent an object that allows no keys.
         return {"additionalProperties": True, **super().dict_schema(schema)}
 
 

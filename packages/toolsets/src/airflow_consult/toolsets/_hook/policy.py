@@ -1,4 +1,4 @@
-"""Which methods and parameters of a hook are kept from a model. Hooks do not say, so names have to."""
+"""Which methods and parameters of a hook are kept from a model. They are recognised by name."""
 
 import re
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _CREDENTIAL_METHOD = re.compile(
     """,
     re.VERBOSE,
 )
-# These nouns also name ordinary things, as a shop has clients. Such a method says that it returns data.
+# A "client" may also be a customer, so these methods are allowed if they are annotated as returning data.
 _CLIENT_METHOD = re.compile(
     rf"{_HANDS_OUT}(?:client(?:_type)?|session|cursor|hook|resource_type)(?:_\w?\d\w*)?"
 )
@@ -45,7 +45,7 @@ _WITHHELD = {
     "is passed on as keyword arguments": r"(?:\w+_)?kwargs",
     "is private": r"_\w*",
 }
-# A required parameter is a method's subject, unless it is one of these.
+# A required parameter usually says what to work on, so it is offered unless it is one of these.
 _STEERS_EVEN_IF_REQUIRED = re.compile(
     rf"(?:\w+_)?conn_id|conn|connection|impersonat\w+|delegate_to|extra_options|{_ADDRESS}|_\w*"
 )

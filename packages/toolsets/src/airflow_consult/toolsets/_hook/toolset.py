@@ -136,7 +136,7 @@ class HookToolset(Toolset):
                     self._idle_hooks.append(hook)
 
         shared = ("hook", self.conn_id or id(self._hook))
-        # A connection that cannot be used is the author's to mend, so only the deadline is recovered here.
+        # A model cannot fix a bad connection, so at this level only a timeout goes back to it.
         with self._recovering_from(ManagedAgentTimeout):
             async with holding_slot(shared, self._max_concurrency or 1, self._timeout) as slot:
                 return await ThreadJob(work, subject=f"The tool {name}", timeout=self._timeout).aresult()

@@ -170,7 +170,7 @@ class Reader:
 
 
 def well_formed(text: str) -> str:
-    """Spell out lone surrogates, which no model's API accepts."""
+    """Escape lone surrogates, which no model's API accepts."""
     return text.encode(errors="backslashreplace").decode()
 
 

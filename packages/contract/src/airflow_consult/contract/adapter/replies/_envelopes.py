@@ -47,7 +47,7 @@ def _is_bookkeeping(key: str, item: Any) -> bool:
     if key in _ALL_IS_WELL:
         return (item.lower() if isinstance(item, str) else item) in _ALL_IS_WELL[key]
     if key in _USAGE_KEYS:
-        # It could as well be a customer's usage of something.
+        # Without token counts, "usage" may be ordinary data, such as a customer's usage.
         return not item or total_usage([item]) is not None
     return key in BOOKKEEPING
 

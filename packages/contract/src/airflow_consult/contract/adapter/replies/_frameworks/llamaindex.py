@@ -42,7 +42,7 @@ def _answer(response: Object, *, streamed: bool) -> Answer:
     message = first(response, "response", "message", "text") or response
     if not (isinstance(message, dict) and "blocks" in message):
         return data_answer(None if message is response else message)
-    # A workflow's closing result lists the calls that it made; a step in its stream, those still to make.
+    # In a closing result, tool_calls have been made. In a streamed step, they are still to be made.
     if calls_tool(message) or (streamed and response.get("tool_calls")):
         raise failures.ended_on_tool()
     return Answer(text_of(message["blocks"]) if message.get("role") == "assistant" else "")

@@ -141,7 +141,7 @@ class _Run:
             self.pieces.append(frame["data"])
 
     def _see_closing(self, value: Any) -> None:
-        """Take the entrypoint's own last word. As text, it says less than the events that it repeats."""
+        """Take the entrypoint's closing value. If that is text, the model's own events are preferred."""
         if not isinstance(value, str):
             self.structured = value if value is not None else self.structured
         elif not self.has_model_events and self.structured is None:
