@@ -165,3 +165,26 @@ def test_a_cancellation_waits_for_the_release():
         return task.cancelled(), list(released)
 
     assert asyncio.run(cancel_twice()) == (True, [True])
+
+
+class Calling:
+    def __init__(self, invoke):
+        self.invoke = invoke
+
+
+def test_a_wrapper_that_stalls_after_the_answer_delays_no_release(stuck):
+    released = threading.Event()
+    inner = agent(lambda call: call.release_later("it", released.set))
+    group = FailoverManagedAgentClient(
+        [Calling(lambda request: inner.invoke(request) and stuck.wait()), ScriptedClient("Standby.")]
+    )
+    assert group.invoke(REQUEST).text == "Standby."
+    assert released.is_set()
+
+
+def test_a_wrapper_that_asked_twice_may_have_run_whatever_its_last_error_says():
+    inner, standby = ScriptedClient("Done.", ConnectionRefusedError()), ScriptedClient("Standby.")
+    twice = Calling(lambda request: inner.invoke(request) and inner.invoke(request))
+    with pytest.raises(ConnectionRefusedError):
+        FailoverManagedAgentClient([twice, standby], at_most_once=True).invoke(REQUEST)
+    assert not standby.requests

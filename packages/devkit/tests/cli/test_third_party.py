@@ -64,6 +64,17 @@ def test_ask_uses_its_hook(shell, conn_type):
     assert (result.returncode, result.stdout) == (0, "claims on agents heard: Covered?\n")
 
 
+@pytest.mark.parametrize("value", ["no_such_module:Hook", "builtins:str"])
+def test_a_broken_entry_point_is_named(shell, value):
+    install(shell, "broken-agents", hooks=f"broken = {value}", emulators="")
+
+    result = shell.run(*ASK, env=connection("broken"))
+
+    assert result.returncode == 1
+    assert f"The hook {value} cannot be loaded" in result.stderr
+    assert "broken-agents" in result.stderr
+
+
 def test_emulate_runs_its_emulator_without_the_hook(shell):
     output = shell.start("emulate", "ACME", env={"UNINSTALLED": "acme_hook"}).stdout
 

@@ -46,9 +46,8 @@ def rpc_error(method: str, error: Any) -> ManagedAgentError:
     cause = f"The server answered {method} with error {code}: {_sentence(said)}"
     if code == _INTERNAL_ERROR:
         return ManagedAgentTransientError(cause, remedy=f"Try again. {_SEE_LOGS}")
-    return ManagedAgentInvocationError(
-        cause, remedy=_REMEDIES.get(code if type(code) is int else 0, _SEE_LOGS)
-    )
+    remedy = _REMEDIES.get(code if type(code) is int else 0, _SEE_LOGS)
+    return ManagedAgentInvocationError(cause, remedy=remedy)
 
 
 def task_error(state: str, said: str) -> ManagedAgentError:

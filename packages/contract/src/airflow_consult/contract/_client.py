@@ -6,8 +6,9 @@ Beyond the protocol, a client can do whatever it has a method for, whichever cla
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
+from airflow_consult.contract._errors import mark, retry_after
 from airflow_consult.contract._runtime.jobs import Job
 from airflow_consult.contract._runtime.threads import ThreadJob
 from airflow_consult.contract._values import (
@@ -42,8 +43,7 @@ class ManagedAgentClient(Protocol):
 class JobClient(ABC):
     """A client whose consultation is a job, which a thread or an event loop can wait for directly."""
 
-    keeps_deadline: ClassVar[bool] = True
-    repr_is_safe: ClassVar[bool] = True
+    _keeps_deadline = _repr_is_safe = True
 
     def invoke(self, request: ManagedAgentRequest) -> ManagedAgentResponse:
         """Send the request and wait for the answer, until the request's deadline."""
@@ -62,15 +62,20 @@ def job_for(client: Any, request: ManagedAgentRequest) -> Job[ManagedAgentRespon
     request = ManagedAgentRequest.of(request)
     # Look at the class: through __getattr__, a wrapper would answer for the client inside it.
     if getattr(type(client), "invoke", None) is JobClient.invoke:
-        job: Job[ManagedAgentResponse] = client._job(request)
-        return job
-    timeout = None
-    if not getattr(type(client), "keeps_deadline", False):
-        seconds = request.timeout or getattr(client, "platform_timeout", None)
-        timeout = seconds * _agent_count(client) if isinstance(seconds, int | float) else None
-    return ThreadJob(
-        lambda: ManagedAgentResponse.of(client.invoke(request)), subject=ref_of(client), timeout=timeout
+        return cast(JobClient, client)._job(request)
+    seconds = request.timeout or getattr(client, "platform_timeout", None)
+    needs_deadline = isinstance(seconds, int | float) and not hasattr(type(client), "_keeps_deadline")
+    job = ThreadJob(
+        lambda: ManagedAgentResponse.of(client.invoke(request)),
+        subject=ref_of(client),
+        timeout=cast(float, seconds) * _agent_count(client) if needs_deadline else None,
     )
+
+    def mark_error(error: BaseException | None) -> None:
+        if error and job.inner_jobs > 1:  # The last call's error says nothing of the earlier calls.
+            mark(error, never_ran=False, retry_after=retry_after(error))
+
+    return job.on_outcome(mark_error)
 
 
 def _agent_count(client: object) -> int:
@@ -114,5 +119,5 @@ def ref_of(client: Any) -> ManagedAgentRef:
 
 def describe(client: object) -> str:
     """Return a ``repr`` that holds no secret and is the same in every process."""
-    is_safe = getattr(type(client), "repr_is_safe", False)
+    is_safe = hasattr(type(client), "_repr_is_safe")
     return repr(client) if is_safe else f"{type(client).__name__}({ref_of(client)})"

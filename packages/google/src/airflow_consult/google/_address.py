@@ -39,9 +39,8 @@ class Endpoint(NamedTuple):
             return cls(f"aiplatform.{universe}")
         if location in _MULTI_REGIONS:
             return cls(f"aiplatform.{location}.rep.googleapis.com")
-        return cls(
-            "aiplatform.googleapis.com" if location == "global" else f"{location}-aiplatform.googleapis.com"
-        )
+        prefix = "" if location == "global" else f"{location}-"
+        return cls(f"{prefix}aiplatform.googleapis.com")
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"

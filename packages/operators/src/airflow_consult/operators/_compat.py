@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any
 from airflow import __version__
 from airflow.triggers.base import BaseTrigger
 
+__all__ = ["BaseOperator", "conf"]
+
 RELEASE = tuple(int(part) for part in __version__.split(".")[:2])
 
-if TYPE_CHECKING or RELEASE >= (3, 0):
-    from airflow.sdk import BaseOperator as BaseOperator
-else:
-    pass
 if TYPE_CHECKING or RELEASE >= (3, 2):
-    from airflow.sdk import conf as conf
+    from airflow.sdk import BaseOperator, conf
+elif RELEASE >= (3, 0):
+    from airflow.configuration import conf
+    from airflow.sdk import BaseOperator
 else:
-    pass
+    from airflow.configuration import conf
+    from airflow.models.baseoperator import BaseOperator
 
 REPORTS_KILLS = hasattr(BaseTrigger, "on_kill")
 """From 3.3. Earlier triggerers cancel a trigger alike for a cleared task and for their own shutdown."""

@@ -8,7 +8,6 @@ from airflow_consult.contract import (
     ManagedAgentInvocationError,
     ManagedAgentRef,
     ManagedAgentRejected,
-    ManagedAgentUsage,
 )
 from airflow_consult.contract.adapter import replies, shortened
 from airflow_consult.contract.adapter.replies import Answer, dig, objects, string
@@ -20,6 +19,7 @@ Object = dict[str, Any]
 
 _MISSING_TOOL_CODES = ("399569", "003001")  # A tool that the role may not use; an MCP server out of reach.
 _LONGEST_WARNING = 500
+_TOKENS = ("input_tokens", "output_tokens")
 
 
 def is_running(reply: Object) -> bool:
@@ -54,7 +54,9 @@ def answer_in(reply: Object, agent: ManagedAgentRef, max_table_rows: int) -> Ans
     # First, because a long answer is cut from its end on the way to a model.
     text = "\n\n".join([*_notes(reply, agent), found.text])
     run_id = string(dig(reply, "metadata", "run_id"))
-    return Answer(text, reply, found.structured, _usage(reply), run_id or None)
+    models = objects(dig(reply, "metadata", "usage", "tokens_consumed"))
+    usage = replies.total_usage({kind: dig(model, kind, "total") for kind in _TOKENS} for model in models)
+    return Answer(text, reply, found.structured, usage, run_id or None)
 
 
 def _status(reply: Object) -> str:
@@ -121,9 +123,3 @@ def _notes(reply: Object, agent: ManagedAgentRef) -> list[str]:
                 f"[The agent answered without one of its tools, so its answer may be incomplete. {said}]"
             )
     return list(dict.fromkeys(notes))
-
-
-def _usage(reply: Object) -> ManagedAgentUsage | None:
-    models = objects(dig(reply, "metadata", "usage", "tokens_consumed"))
-    kinds = ("input_tokens", "output_tokens")
-    return replies.total_usage({kind: dig(model, kind, "total") for kind in kinds} for model in models)

@@ -31,7 +31,10 @@ class Job(Generic[T]):
         outer_scope, parent = running.get()
         if parent and parent not in parent._tree:  # A thread can inherit a job's context, and outlive it.
             outer_scope = parent = None
+        elif parent:
+            parent.inner_jobs += 1
         self._parent: Job[Any] | None = parent
+        self.inner_jobs = 0
         self._outer_scope = None if detached else outer_scope
         # The outermost job and all inside it that have not ended. In order, so outer ones time out first.
         self._tree: dict[Job[Any], None] = parent._tree if parent else {}

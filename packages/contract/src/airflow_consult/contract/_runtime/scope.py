@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+Action = Callable[[], object]
+
 _LOCK_POLL_SECONDS = 0.05
 
 
@@ -17,7 +19,7 @@ class Aborted(BaseException):
 
 class Release(NamedTuple):
     what: str
-    run: Callable[[], object]
+    run: Action
     only_on_failure: bool
 
 
@@ -31,7 +33,7 @@ class Scope:
         self.aborted_while_connecting = False
         self._aborted = threading.Event()
         self._lock = threading.RLock()
-        self._interrupts: dict[object, Callable[[], object]] = {}
+        self._interrupts: dict[object, Action] = {}
 
     @property
     def expired(self) -> bool:
@@ -65,7 +67,7 @@ class Scope:
             lock.release()
 
     @contextlib.contextmanager
-    def on_abort(self, interrupt: Callable[[], object]) -> Iterator[None]:
+    def on_abort(self, interrupt: Action) -> Iterator[None]:
         """Have another thread run ``interrupt`` if the call is aborted inside this block."""
         key = object()
         with self._lock:
@@ -80,9 +82,7 @@ class Scope:
             with self._lock:
                 del self._interrupts[key]
 
-    def release_later(
-        self, what: str, release: Callable[[], object], *, only_on_failure: bool = False
-    ) -> None:
+    def release_later(self, what: str, release: Action, *, only_on_failure: bool = False) -> None:
         """Run ``release`` when the call ends, however it ends, with a deadline of its own.
 
         :param what: Names the thing in the warning that a failed release logs.

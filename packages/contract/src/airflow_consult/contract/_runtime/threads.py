@@ -1,6 +1,7 @@
 """Blocking work as a job: on a thread of its own, or on that of the job around it."""
 
 import contextvars
+import functools
 import logging
 import math
 import threading
@@ -21,59 +22,64 @@ class ThreadJob(Job[T]):
 
     An abort closes the work's socket, and lets it open no other. Work that is stuck elsewhere is left to
     end in its daemon thread.
+
+    :param host_releases: On another job's thread, leave the releases to that job, which is about to end too.
     """
 
-    def __init__(self, work: Callable[[], T], **settings: Any) -> None:
+    def __init__(self, work: Callable[[], T], *, host_releases: bool = False, **settings: Any) -> None:
         super().__init__(**settings)
-        self._work = work
+        self._work, self._host_releases = work, host_releases
         self._thread: int | None = None
-        self._has_called = False
 
     def result(self) -> T:
         """Wait for the result. The first job inside another shares its thread, if that risks no deadline."""
-        if host := self._host():
-            is_first, host._has_called = not host._has_called, True
-            if is_first and host.scope.deadline <= self._deadline:
-                return self._run_on(host, shares_error=True)
+        if (host := self._host()) and host.inner_jobs == 1 and host.scope.deadline <= self._deadline:
+            # With the host's error, this job's listeners can add what they know to a timeout.
+            return self._run_on(host, on_abort=lambda: self.abort(host.error))
         return super().result()
 
     def result_on_this_thread(self) -> T:
         """Run a step of the current job, such as a poll. If it cannot be interrupted, it holds the job up."""
         host = self._host()
-        return self._run_on(host, shares_error=False) if host else super().result()
+        return self._run_on(host, on_abort=self.abort) if host else super().result()
 
     def advance(self) -> float:
         if not self._has_started:
             lock_supervisor_channel()
             self._start(self.abort)
-            context = contextvars.copy_context()
-            try:
-                start_thread(lambda: context.run(self._run_and_release))
-            except RuntimeError:  # The process may start no more threads.
-                self._end()
-                raise
+            self._finish_on_new_thread()
         return math.inf
 
     def _host(self) -> "ThreadJob[Any] | None":
         parent = self._parent
         return parent if isinstance(parent, ThreadJob) and parent._thread == threading.get_ident() else None
 
-    def _run_on(self, host: "ThreadJob[Any]", *, shares_error: bool) -> T:
+    def _run_on(self, host: "ThreadJob[Any]", on_abort: Callable[[], None]) -> T:
         self._is_awaited = False
-        # With the host's error, this job's listeners can add what they know to a timeout.
-        self._start(lambda: self.abort(host.error if shares_error else None))
+        self._start(on_abort)
         if self._deadline < host.scope.deadline or not self._outer_scope:
             self._wake()  # The waiter has a new deadline to keep.
         self._run()
-        # The host runs the releases after it has its outcome, so a slow one cannot make it time out.
-        host.scope.releases += [
-            release._replace(only_on_failure=False) if self.error else release
-            for release in self.scope.releases
-        ]
-        self._end()
+        releases = self.scope.releases
+        # Never here and now: a slow release could make the host time out after its answer has come.
+        if releases and not self._host_releases:
+            self._is_awaited = True
+            self._finish_on_new_thread()
+        else:
+            host.scope.releases += (
+                [r._replace(only_on_failure=False) for r in releases] if self.error else releases
+            )
+            self._end()
         if self._outer_scope:
             self._outer_scope.check()
         return self.outcome()
+
+    def _finish_on_new_thread(self) -> None:
+        try:
+            start_thread(functools.partial(contextvars.copy_context().run, self._finish))
+        except RuntimeError:  # The process may start no more threads.
+            self._end()
+            raise
 
     def _run(self) -> None:
         self._thread = threading.get_ident()
@@ -88,12 +94,14 @@ class ThreadJob(Job[T]):
                 self._keep_deadlines()
             self.abort(Aborted() if is_late else error)
 
-    def _run_and_release(self) -> None:
-        self._run()
-        releases = self.scope.releases
+    def _finish(self) -> None:
+        """Do the work, unless it has been done on the host's thread, and then the releases."""
+        if self._thread is None:
+            self._run()
+        self._thread = threading.get_ident()
         try:
             with inside(self.scope, self):
-                while releases:
+                while releases := self.scope.releases:
                     release = releases[-1]  # Removed only afterwards: the waiter stays while any is listed.
                     if self.error or not release.only_on_failure:
                         release_now(release.what, self.subject, release.run)

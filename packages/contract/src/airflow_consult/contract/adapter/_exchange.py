@@ -5,10 +5,10 @@ import email.utils
 import socket
 import ssl
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
-from airflow_consult.contract._runtime.scope import Release, Scope, current_scope
+from airflow_consult.contract._runtime.scope import Action, Release, Scope, current_scope
 from airflow_consult.contract._values import ManagedAgentRef, ManagedAgentRequest, ManagedAgentResponse
 from airflow_consult.contract.adapter._options import AgentOptions
 from airflow_consult.contract.adapter._sessions import Ownership
@@ -93,12 +93,7 @@ class Exchange(Generic[OptionsT]):
             self.retry_after = min(seconds, _LONGEST_RETRY_AFTER_SECONDS)
 
     def release_later(
-        self,
-        what: str,
-        release: Callable[[], object],
-        *,
-        only_on_failure: bool = False,
-        if_sent: bool = False,
+        self, what: str, release: Action, *, only_on_failure: bool = False, if_sent: bool = False
     ) -> None:
         """Run ``release`` when the call ends, however it ends. It gets two seconds, and may fail.
 
@@ -153,7 +148,7 @@ class Consultation(Exchange[OptionsT]):
         """Whether a session opened for this call is ours to release."""
         return self.ownership == "one_off"
 
-    def release_session(self, what: str, release: Callable[[], object], *, if_sent: bool = False) -> None:
+    def release_session(self, what: str, release: Action, *, if_sent: bool = False) -> None:
         """Do as :meth:`release_later` does, unless the caller named the session or comes to learn its id."""
         if self.ownership != "named":
             self.release_later(what, release, only_on_failure=self.ownership == "kept", if_sent=if_sent)

@@ -130,7 +130,8 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
                 mark(error, never_ran=not call.may_have_run, retry_after=call.retry_after)
 
         timeout = timeout or self.default_timeout
-        return ThreadJob(sorting_errors, subject=call.ref, timeout=timeout).on_outcome(mark_error)
+        job = ThreadJob(sorting_errors, subject=call.ref, timeout=timeout, host_releases=True)
+        return job.on_outcome(mark_error)
 
     def _sorted(self, error: Exception, call: Exchange[OptionsT]) -> ManagedAgentError | None:
         if isinstance(error, ManagedAgentError):

@@ -28,7 +28,14 @@ def hook_class(conn_id: str, conn_type: str | None) -> Any:
     wanted = _normalized(conn_type or "")
     installed = _entry_points(_HOOKS)
     if claims := [entry for entry in installed if _normalized(entry.name) == wanted]:
-        return _only(claims, f"the connection type {wanted!r}").load()
+        entry = _only(claims, f"the connection type {wanted!r}")
+        try:
+            hook = entry.load()
+        except Exception as error:
+            raise _unloadable(f"The hook {entry.value}", entry, error) from error
+        if not callable(getattr(hook, "agent", None)):
+            raise _unloadable(f"The hook {entry.value}", entry, TypeError("it has no agent method"))
+        return hook
     if wanted in _PLATFORM_AND_PACKAGE_BY_CONN_TYPE:
         platform, package = _PLATFORM_AND_PACKAGE_BY_CONN_TYPE[wanted]
         raise not_installed(f"The {platform} connection {conn_id!r}", f"airflow-consult-{package}", package)
@@ -55,10 +62,14 @@ def emulator_class(platform: str) -> Any:
         if isinstance(error, ModuleNotFoundError) and (extra := _DEVKIT_EXTRA_BY_PLATFORM.get(platform)):
             what = f"the devkit's {extra} extra ({error})"
             raise not_installed(f"The {platform} emulator", what, f"devkit[{extra}]") from error
-        raise Failure(
-            f"The {platform} emulator cannot be loaded: {type(error).__name__}: {error}. "
-            f"Check how {_package_of(entry)} is installed."
-        ) from error
+        raise _unloadable(f"The {platform} emulator", entry, error) from error
+
+
+def _unloadable(what: str, entry: "EntryPoint", error: Exception) -> Failure:
+    return Failure(
+        f"{what} cannot be loaded: {type(error).__name__}: {error}. "
+        f"Check how {_package_of(entry)} is installed."
+    )
 
 
 def _entry_points(group: str) -> "list[EntryPoint]":

@@ -55,7 +55,7 @@ def check_format(stored: Mapping[str, Any]) -> None:
 def obstacle_to_deferring(client: object) -> str | None:
     """Say why a triggerer could not wait for ``client``, or return ``None`` if it could."""
     if not (_has_runs(client) and (agent := agent_behind(client))):
-        return f"a {type(client).__name__} has no background runs"
+        return f"a {type(client).__name__} has no background runs, or not those of exactly one agent"
     hook, name = agent.hook, type(agent.hook).__name__
     if not isinstance(hook, BackgroundRunsMixin):
         return f"{name} has no background runs"
@@ -90,9 +90,7 @@ class Ticket:
     deadline: float
 
     @classmethod
-    def issue(
-        cls, agent: BoundManagedAgent, run: ManagedAgentRun, *, submitted_at: float, deadline: float
-    ) -> Self:
+    def issue(cls, agent: BoundManagedAgent, run: ManagedAgentRun, now: float, seconds: float) -> Self:
         """Return the ticket for a run of an agent that has no obstacle to deferring."""
         hook: Any = agent.hook
         return cls(
@@ -101,8 +99,8 @@ class Ticket:
             agent=agent.agent,
             options={name: value for name, value in agent.options.items() if type(value) in (bool, int)},
             run_ids=dict(run.ids),
-            submitted_at=submitted_at,
-            deadline=deadline,
+            submitted_at=now,
+            deadline=now + seconds,
         )
 
     @classmethod

@@ -45,7 +45,7 @@ class DeferredConsultation:
         if not isinstance(run, ManagedAgentRun):
             _telemetry.consultation_ended(self._agent.ref, None, time.time() - now)
             return run
-        ticket = Ticket.issue(self._agent, run, submitted_at=now, deadline=now + seconds)
+        ticket = Ticket.issue(self._agent, run, now, seconds)
         with self._following(ticket):
             self._state.remember(ticket, fingerprint)
             current_scope().check()

@@ -105,9 +105,8 @@ class Method:
         if self.name.startswith("_"):
             raise ValueError(f"{self._label} is private, so it cannot be a tool. Allow a public method.")
         # Reading a property could open a connection.
-        is_property = isinstance(
-            inspect.getattr_static(hook, self.name, None), property | functools.cached_property
-        )
+        attribute = inspect.getattr_static(hook, self.name, None)
+        is_property = isinstance(attribute, property | functools.cached_property)
         method: Callable[..., Any] | None = None if is_property else getattr(hook, self.name, None)
         if not callable(method) or isinstance(method, type):
             import difflib

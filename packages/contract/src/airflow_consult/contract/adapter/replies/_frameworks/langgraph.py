@@ -220,6 +220,4 @@ class _Run:
 
 
 def _wraps_update(payload: Object) -> bool:
-    return "messages" not in payload and all(
-        each is None or isinstance(each, dict) for each in payload.values()
-    )
+    return "messages" not in payload and all(isinstance(each, dict | None) for each in payload.values())

@@ -13,9 +13,7 @@ _RESULT_REPR = "{'type': 'multiagent_result'"
 
 
 def recognises(frame: Any) -> bool:
-    return isinstance(frame, dict) and (
-        string(frame.get("type")).startswith("multiagent_") or _is_result(frame)
-    )
+    return string(dig(frame, "type")).startswith("multiagent_") or _is_result(frame)
 
 
 def read(frames: list[Any]) -> Answer:
