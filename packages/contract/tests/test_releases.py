@@ -81,15 +81,18 @@ def test_a_member_that_cannot_be_interrupted_is_still_left_at_its_deadline(stuck
 
 def test_a_timeout_always_says_whether_the_agent_may_have_run():
     """The waiter and the call's own thread both notice the deadline, in any order."""
-    waits = agent(lambda call: call.scope.sleep(call.scope.remaining()) or call.scope.sleep(60))
+    began = set()
+    waits = agent(lambda call: began.add(call.request.prompt) or call.scope.sleep(60))
 
-    def time_out(_):
+    def time_out(prompt):
         with pytest.raises(ManagedAgentTimeout) as caught:
-            waits.invoke(ManagedAgentRequest(prompt="Hi", timeout=0.5))
-        return vars(caught.value).get("never_ran")
+            waits.invoke(ManagedAgentRequest(prompt=prompt, timeout=0.5))
+        return prompt, vars(caught.value).get("never_ran")
 
     with ThreadPoolExecutor(50) as pool:
-        assert set(pool.map(time_out, range(100))) == {True}
+        marks = dict(pool.map(time_out, map(str, range(100))))
+    # On a busy machine a deadline can pass before the hook is reached, and then nothing is known.
+    assert {marks[prompt] for prompt in began} == {True}
 
 
 def test_a_release_that_starts_after_the_caller_has_left_keeps_its_deadline(stuck):

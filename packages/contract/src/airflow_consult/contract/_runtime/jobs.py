@@ -125,8 +125,9 @@ class Job(Generic[T]):
 
     def _keep_deadlines(self) -> float:
         """Abort the jobs that are late, and return the next deadline."""
+        now = time.monotonic()  # Read once, or an inner job could be found late before the one around it.
         for job in list(self._tree):
-            if time.monotonic() >= job._deadline:
+            if now >= job._deadline:
                 job.abort(timed_out(job.subject, job._timeout))
         return min([math.inf, *(job._deadline for job in list(self._tree) if not job._is_settled)])
 
