@@ -108,8 +108,9 @@ def model(connect):
         yield model
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def moto():
+    # moto's state belongs to the process, and another module's mock_aws empties it.
     with buckets.serving() as site:
         yield site
 
