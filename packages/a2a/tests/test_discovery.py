@@ -197,3 +197,9 @@ def test_a_redirect_that_leads_nowhere_is_terminal(ask, route, status, message):
     route("/rpc", redirect(status, "/rpc"))
     with pytest.raises(ManagedAgentInvocationError, match=message):
         ask()
+
+
+@pytest.mark.parametrize("path", ["/a%0Ab", "/a%E2%80%AEb", "/a%25E2%2580%258Bb"])
+def test_an_encoded_unprintable_character_is_refused(path):
+    with pytest.raises(ValueError, match="control character"):
+        A2AAgentHook("claims").agent(path)

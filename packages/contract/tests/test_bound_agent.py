@@ -192,3 +192,14 @@ def test_airflows_real_stats_take_our_metrics(caplog):
     pytest.importorskip("airflow")
     ScriptedClient(ManagedAgentResponse("Yes", usage=ManagedAgentUsage(11, 7))).invoke(REQUEST)
     assert "Could not send the metric" not in caplog.text
+
+
+def test_a_hooks_own_kind_of_ref_is_kept():
+    class Ref(ManagedAgentRef):
+        pass
+
+    class Hook(PlainHook):
+        def resolve_agent(self, agent):
+            return Ref("plain", agent)
+
+    assert type(Hook().agent("claims").invoke(REQUEST).answered_by) is Ref

@@ -9,7 +9,7 @@ from airflow_consult.contract.adapter import climbs_out
 _WELL_KNOWN = "/.well-known/agent-card.json"
 _LONGEST_PATH = 2000
 _ADDRESS = re.compile(r"//|[a-z][a-z0-9+.-]*:/", re.IGNORECASE)
-_SAME_FOLDER_OR_CONTROL = re.compile(r"[/\\]\s*\.\s*(?:[/\\;?#]|$)|[\x00-\x1f\x7f-\x9f]")
+_SAME_FOLDER = re.compile(r"[/\\]\s*\.\s*(?:[/\\;?#]|$)")
 _CARD = re.compile(r"\.json$|/agentCard(/|$)", re.IGNORECASE)
 
 
@@ -44,7 +44,7 @@ def parse_path(agent: str) -> AgentPath:
     path, mark, query = f"/{agent.removeprefix('/')}".partition("?")
     if "#" in agent or not agent.isprintable():
         raise ValueError(f"The path {agent!r} holds a '#' or a control character. Take it out.")
-    if climbs_out(path, also=_SAME_FOLDER_OR_CONTROL):
+    if climbs_out(path, also=lambda decoded: _SAME_FOLDER.search(decoded) or not decoded.isprintable()):
         raise ValueError(
             f"The path {agent!r} has a '.' or '..' segment, or an encoded control character. "
             "Give a plain path from the connection's base path, or use a connection with a shorter base path."

@@ -106,7 +106,8 @@ def identify(resolve: Callable[[], Any]) -> ManagedAgentRef:
     """Return the ref that ``resolve`` gives. One that fails is ``unknown``, and never fails the call."""
     try:
         ref = resolve()
-        return ManagedAgentRef(ref.platform, ref.name, ref.version)
+        is_ours = isinstance(ref, ManagedAgentRef)
+        return ref if is_ours else ManagedAgentRef(ref.platform, ref.name, ref.version)
     except Exception as error:
         log.warning("Could not resolve the identity of a managed agent: %s: %s", type(error).__name__, error)
         return ManagedAgentRef(platform="unknown", name="an unidentified agent")

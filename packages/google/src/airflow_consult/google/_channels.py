@@ -1,5 +1,6 @@
 """gRPC channels to an endpoint."""
 
+from functools import partial
 from typing import Any
 
 import grpc
@@ -50,7 +51,7 @@ class _Authorizing(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInter
 
     def intercept_unary_unary(self, proceed: Any, details: Any, request: Any) -> Any:
         if not self._credentials.valid:
-            self._credentials.refresh(Request())
+            self._credentials.refresh(partial(Request(), allow_redirects=False))
         metadata = [*(details.metadata or ()), *authorization(self._credentials)]
         return proceed(details._replace(metadata=metadata), request)
 

@@ -1,6 +1,7 @@
 """Rules about statuses and paths that hold whichever HTTP library or SDK sends the request."""
 
 import re
+from collections.abc import Callable
 from urllib.parse import quote, unquote
 
 # Servers differ in what they take for a separator, and some ignore spaces, more dots or a semicolon.
@@ -18,10 +19,10 @@ def path_segment(identifier: str) -> str:
     return quote(identifier, safe="").replace(".", "%2E")
 
 
-def climbs_out(path: str, *, also: re.Pattern[str] | None = None) -> bool:
-    """Tell whether some server could read ``path`` as leaving its base path, or as matching ``also``."""
+def climbs_out(path: str, *, also: Callable[[str], object] = lambda _: False) -> bool:
+    """Tell whether a server could read ``path`` as leaving its base path, or as one that ``also`` refuses."""
     for _ in range(_MOST_DECODINGS):  # Each proxy on the way may decode the path once more.
-        if _PARENT_SEGMENT.search(path) or (also and also.search(path)):
+        if _PARENT_SEGMENT.search(path) or also(path):
             return True
         if (decoded := unquote(path)) == path:
             return False

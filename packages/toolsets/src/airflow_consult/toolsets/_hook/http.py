@@ -22,7 +22,7 @@ def is_http_hook(kind: type) -> bool:
 def check_endpoint(endpoint: Any) -> Any:
     """Refuse an endpoint that some server could read as lying outside the base URL."""
     path = re.split("[?#]", endpoint)[0] if isinstance(endpoint, str) else ""
-    if _ABSOLUTE.match(path) or climbs_out(path, also=_ODD_CHARACTER):
+    if _ABSOLUTE.match(path) or climbs_out(path, also=_ODD_CHARACTER.search):
         raise ValueError("give a path under the API's base URL, without a host, '..' or backslashes")
     return endpoint
 
@@ -102,4 +102,6 @@ def _confine_aiohttp(hook: Any) -> None:
 
 def _is_under(url: str, base_url: str) -> bool:
     path, base = urlsplit(url).path, urlsplit(base_url).path.rstrip("/")
-    return not climbs_out(path, also=_ODD_CHARACTER) and f"{unquote(path)}/".startswith(f"{unquote(base)}/")
+    return not climbs_out(path, also=_ODD_CHARACTER.search) and f"{unquote(path)}/".startswith(
+        f"{unquote(base)}/"
+    )
