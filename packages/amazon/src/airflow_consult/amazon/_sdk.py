@@ -51,6 +51,7 @@ class BedrockAgentCoreHook(BaseHook):
         )
 
     resolve_agent = get_agent_capabilities = invoke_agent = agent
+    with_connection = staticmethod(lambda hook_class, connection: hook_class)  # The contract replaces it.
 
     def _connection(self) -> Any:
         """Return the named connection, or ``None`` where the author asked for the worker's credentials."""
@@ -66,13 +67,13 @@ class BedrockAgentCoreHook(BaseHook):
     def _credential_hook(self, connection: Any, region_name: str | None) -> Any:
         from airflow.providers.amazon.aws.hooks.base_aws import AwsBaseHook
 
-        hook: Any = AwsBaseHook(
+        hook = self.with_connection(AwsBaseHook, connection)(
             aws_conn_id=connection and self.aws_conn_id,
             verify=self.verify,
             region_name=region_name,
             client_type=SERVICE,
             config=self.config,
         )
-        # If Apache's hook looked the id up again and failed, it would use the worker's own credentials.
-        hook.get_connection = lambda conn_id: connection
+        if connection and not hook.conn_config.conn_id:  # Apache's hook would use the worker's credentials.
+            raise exceptions.AirflowException(f"The connection {self.aws_conn_id!r} could not be read again.")
         return hook

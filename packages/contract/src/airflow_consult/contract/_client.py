@@ -102,20 +102,15 @@ def check_options(client: object, options: Mapping[str, Any]) -> None:
         check(options)
 
 
-def identify(resolve: Callable[[], Any]) -> ManagedAgentRef:
-    """Return the ref that ``resolve`` gives. One that fails is ``unknown``, and never fails the call."""
+def ref_of(client: object, attribute: str = "ref") -> ManagedAgentRef:
+    """Return the client's ref. One that cannot be resolved is ``unknown``, and never fails the call."""
     try:
-        ref = resolve()
+        ref = getattr(client, attribute)
         is_ours = isinstance(ref, ManagedAgentRef)
         return ref if is_ours else ManagedAgentRef(ref.platform, ref.name, ref.version)
     except Exception as error:
         log.warning("Could not resolve the identity of a managed agent: %s: %s", type(error).__name__, error)
         return ManagedAgentRef(platform="unknown", name="an unidentified agent")
-
-
-def ref_of(client: Any) -> ManagedAgentRef:
-    """Return the client's ref, or an ``unknown`` one."""
-    return identify(lambda: client.ref)
 
 
 def describe(client: object) -> str:

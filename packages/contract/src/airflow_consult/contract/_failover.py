@@ -196,7 +196,8 @@ class _Chain(Job[ManagedAgentResponse]):
         elif self._untried:
             standby = self._start_next()
             log.warning("Failing over to %s, as %s", standby, failure)
-            self._count(attempt.ref, standby)
+            standby.is_counted = True
+            _telemetry.failed_over(attempt.ref, standby.ref)
         elif self._running:
             log.warning("Waiting for the other members, as %s", failure)
         return None if self._running else self.abort(error)
@@ -218,7 +219,7 @@ class _Chain(Job[ManagedAgentResponse]):
         if attempt.position:
             log.info("The standby %s answered", attempt)
             if not attempt.is_counted:  # The primary was cooling down, or lost a hedge.
-                self._count(ref_of(self._group.members[0]), attempt)
+                _telemetry.failed_over(ref_of(self._group.members[0]), attempt.ref)
         failures = [ManagedAgentFailure(a.ref, bucket_of(e), type(e).__name__) for a, e in self._failed]
         return replace(
             response,
@@ -238,8 +239,3 @@ class _Chain(Job[ManagedAgentResponse]):
                     error.add_note(f"Before this, {attempt} failed with {type(earlier).__name__}: {earlier}")
             none_ran = never_ran(error) and all(never_ran(earlier) for _, earlier in self._failed)
             mark(error, never_ran=none_ran, retry_after=retry_after(error))
-
-    @staticmethod
-    def _count(passed_over: ManagedAgentRef, standby: _Attempt) -> None:
-        standby.is_counted = True
-        _telemetry.failed_over(passed_over, standby.ref)

@@ -55,6 +55,7 @@ class AgentEngineHook(BaseHook):
         )
 
     resolve_agent = get_agent_capabilities = invoke_agent = agent
+    with_connection = staticmethod(lambda hook_class, connection: hook_class)  # The contract replaces it.
 
     def _connection(self) -> Any:
         """Return the named connection, or ``None`` where the author asked for the worker's credentials."""
@@ -74,4 +75,5 @@ class AgentEngineHook(BaseHook):
     def _credentials(self, connection: Any) -> Any:
         from airflow_consult.google._credentials import load_credentials
 
-        return load_credentials(connection, self.impersonation_chain, self.quota_project_id)
+        credentials, project = load_credentials(self, connection), self.quota_project_id
+        return credentials.with_quota_project(project) if project else credentials

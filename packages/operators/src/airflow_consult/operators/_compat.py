@@ -25,6 +25,13 @@ else:
 REPORTS_KILLS = hasattr(BaseTrigger, "on_kill")
 """From 3.3. Earlier triggerers cancel a trigger alike for a cleared task and for their own shutdown."""
 
+TRIGGER_FAILED = "__fail__"
+"""Every Airflow: the method in which a task resumes when its trigger has failed or timed out."""
+DAG_FILE_MODULES = ("unusual_prefix_", "__main__")
+"""Every Airflow: how the name of a Dag file's module starts. A triggerer loads no Dag file."""
+HANDOVER_SECONDS = 5.0
+"""Every Airflow: a scheduler can fail a task that is queued again before it hears that its worker left."""
+
 _TRY_KEY = "deferred_try"
 _TASK_KEY = ("dag_id", "task_id", "run_id", "map_index")
 _STATE_LOOKUP_SECONDS = 60.0  # Hundreds of tasks may be cleared at once, and their requests queue.

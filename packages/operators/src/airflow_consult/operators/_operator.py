@@ -13,7 +13,7 @@ from airflow_consult.contract._compat.masker import known_secrets
 from airflow_consult.contract._runtime.scope import Aborted, Scope, inside
 from airflow_consult.contract._wrappers import agent_behind, rendered
 from airflow_consult.operators import _results
-from airflow_consult.operators._compat import BaseOperator, announce_try, conf
+from airflow_consult.operators._compat import TRIGGER_FAILED, BaseOperator, announce_try, conf
 from airflow_consult.operators._deferral.stored import TaskState, Ticket, check_format, obstacle_to_deferring
 from airflow_consult.operators._deferral.worker import DeferredConsultation, abandon
 
@@ -108,7 +108,7 @@ class ManagedAgentOperator(BaseOperator):
     ) -> Any:
         """Resume, first cancelling a run whose trigger Airflow gave up on, unless a retry will take it up."""
         state = TaskState(context)
-        if next_method == "__fail__" and not state.reaches_a_retry and (remembered := state.recall()):
+        if next_method == TRIGGER_FAILED and not state.reaches_a_retry and (remembered := state.recall()):
             abandon(remembered[0], self.agent, state)
         return super().resume_execution(next_method, next_kwargs, context)
 
@@ -172,8 +172,7 @@ class ManagedAgentOperator(BaseOperator):
 
     def _limit(self, client: ManagedAgentClient) -> float:
         """Return the seconds that a deferred try gets. Airflow 3 does not time a deferred task."""
-        agent = agent_behind(client)
-        seconds = self.timeout or getattr(agent and agent.hook, "default_timeout", DEFAULT_TIMEOUT)
+        seconds = self.timeout or getattr(agent_behind(client), "platform_timeout", None) or DEFAULT_TIMEOUT
         return min(seconds, self.execution_timeout.total_seconds()) if self.execution_timeout else seconds
 
     def _returned(self, response: ManagedAgentResponse, agent: ManagedAgentClient, context: "Context") -> Any:

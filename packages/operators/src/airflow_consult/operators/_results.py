@@ -84,11 +84,7 @@ def _validated(adapter: "TypeAdapter[Any]", response: ManagedAgentResponse) -> A
             # A bare word is a fair answer for a Literal, an enum or a date.
             return adapter.validate_json(to_json(text))
         except ValidationError as as_word:
-            raise (as_word if _is_not_json(error) else error) from None
-
-
-def _is_not_json(error: "ValidationError") -> bool:
-    return error.errors()[0]["type"] == "json_invalid"
+            raise (as_word if error.errors()[0]["type"] == "json_invalid" else error) from None
 
 
 def _mismatch(error: "ValidationError", response: ManagedAgentResponse, answered_by: ManagedAgentRef) -> str:

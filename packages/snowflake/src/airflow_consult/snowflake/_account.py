@@ -20,7 +20,7 @@ _REUSE_SECONDS = 60.0
 class Account:
     """One connection, checked. Its faults raise ``ValueError``."""
 
-    def __init__(self, connection: Any) -> None:
+    def __init__(self, connection: Any, with_connection: Any) -> None:
         extra = {
             name.removeprefix("extra__snowflake__"): str(value)
             for name, value in sorted(connection.extra_dejson.items(), key=_prefixed_first)
@@ -33,9 +33,7 @@ class Account:
             for field, header in _CONTEXT_HEADERS.items()
             if field in extra
         }
-        self._signer: Any = SnowflakeSqlApiHook(snowflake_conn_id=connection.conn_id)
-        # A second look-up could give another account's credentials, if the connection was just edited.
-        self._signer.get_connection = lambda conn_id: connection
+        self._signer = with_connection(SnowflakeSqlApiHook, connection)(snowflake_conn_id=connection.conn_id)
         self._uses_entra = "azure_conn_id" in extra
 
     def sign(self) -> tuple[dict[str, str], float]:

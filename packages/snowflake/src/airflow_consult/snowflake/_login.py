@@ -27,9 +27,7 @@ class Login:
         try:
             self._account = find_account()
         except ValueError as error:
-            raise ManagedAgentInvocationError(
-                f"{self._unusable} {error}", remedy="Correct the connection."
-            ) from None
+            raise ValueError(f"{self._unusable} {error} Correct the connection.") from None
         headers = {"User-Agent": "airflow-consult", "Accept": "application/json"}
         self.client = new_client(base_url=self._account.url, proxy=self._account.proxy, headers=headers)
         # Apache's hook has a lock of its own, but a wait for that one would outlast the deadline.

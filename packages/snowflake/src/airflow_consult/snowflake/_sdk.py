@@ -48,8 +48,9 @@ class CortexAgentHook(BaseHook):
         )
 
     resolve_agent = get_agent_capabilities = invoke_agent = agent
+    with_connection = staticmethod(lambda hook_class, connection: hook_class)  # The contract replaces it.
 
     def _account(self) -> "Account":
         from airflow_consult.snowflake._account import Account
 
-        return Account(self.get_connection(self.snowflake_conn_id))
+        return Account(self.get_connection(self.snowflake_conn_id), self.with_connection)

@@ -17,8 +17,9 @@ from airflow_consult.contract import ManagedAgentClient
 from airflow_consult.contract._checks import check_count, check_flag, check_text
 from airflow_consult.contract._compat.masker import known_secrets
 from airflow_consult.contract._runtime.scope import current_scope
-from airflow_consult.toolsets import _signals, _wrappers
-from airflow_consult.toolsets._compat import honour_replayable
+from airflow_consult.toolsets import _wrappers
+from airflow_consult.toolsets._compat import signals
+from airflow_consult.toolsets._compat.apache import honour_replayable
 from airflow_consult.toolsets._results.writing import text_for_model
 
 # What OpenAI, Anthropic and Gemini all accept.
@@ -130,12 +131,12 @@ class Toolset(AbstractToolset[Any]):
 
     async def __aenter__(self) -> Self:
         if self._handle_signals:
-            _signals.start_watching()
+            signals.start_watching()
         return self
 
     async def __aexit__(self, *args: Any) -> None:
         if self._handle_signals:
-            _signals.stop_watching()
+            signals.stop_watching()
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """Return the tools, which are built once."""

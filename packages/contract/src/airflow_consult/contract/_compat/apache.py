@@ -1,4 +1,4 @@
-"""Apache's common-ai provider, every release: its toolset and group recognise only its own exceptions."""
+"""Apache's providers, every release: common-ai knows only its own errors, and hooks look connections up."""
 
 import sys
 from functools import cache
@@ -24,3 +24,11 @@ def _deriving_from_both(ours: type, theirs: type) -> type:
         return ours, error.args, vars(error)
 
     return type(ours.__name__, (ours, theirs), {"__module__": ours.__module__, "__reduce__": reduce})
+
+
+def with_connection(hook_class: Any, connection: Any) -> Any:
+    """Return a subclass of an Apache hook that uses ``connection``, and does not look it up again.
+
+    A second look-up could give another account's credentials or, if it failed, the worker's own.
+    """
+    return type(hook_class.__name__, (hook_class,), {"get_connection": staticmethod(lambda _: connection)})

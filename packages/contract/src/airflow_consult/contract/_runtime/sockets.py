@@ -58,7 +58,9 @@ def _is_connecting(sock: socket.socket) -> bool:
 @contextlib.contextmanager
 def closing_sockets_on_abort(scope: Scope) -> Iterator[None]:
     """Tie the sockets that this thread uses to ``scope``."""
-    _listen()
+    # A listener cannot be removed, so a process that only parses Dags never gets one.
+    if _first_call.acquire(blocking=False):
+        sys.addaudithook(_on_audit_event)
     outer = getattr(_this_thread, "watch", None)
     watch = _this_thread.watch = _Watch(scope)
     try:
@@ -95,9 +97,3 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
             using_socket(sock)
     elif event == "socket.connect":
         _on_connect(arguments[0])
-
-
-def _listen() -> None:
-    # A listener cannot be removed, so a process that only parses Dags never gets one.
-    if _first_call.acquire(blocking=False):
-        sys.addaudithook(_on_audit_event)

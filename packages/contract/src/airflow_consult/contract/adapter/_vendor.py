@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from airflow_consult.contract._checks import is_plain, is_template
 from airflow_consult.contract._client import DEFAULT_TIMEOUT
+from airflow_consult.contract._compat.apache import with_connection
 from airflow_consult.contract._compat.hooks import connection_id, is_missing_connection
 from airflow_consult.contract._errors import ManagedAgentError, ManagedAgentInvocationError, mark
 from airflow_consult.contract._hook import BaseManagedAgentHook
@@ -36,6 +37,7 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
     """The platform's own limit in seconds, for a request with no ``timeout``."""
 
     keeps_deadline = True
+    with_connection = staticmethod(with_connection)
 
     @abstractmethod
     def consult(self, call: Consultation[OptionsT]) -> ManagedAgentResponse:

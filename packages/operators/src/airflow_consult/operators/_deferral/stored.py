@@ -26,6 +26,7 @@ from airflow_consult.contract import (
 from airflow_consult.contract._checks import is_plain, is_template
 from airflow_consult.contract._compat.masker import masked
 from airflow_consult.contract._wrappers import agent_behind, with_agent
+from airflow_consult.operators._compat import DAG_FILE_MODULES
 
 FORMAT = 1
 """Of tickets, trigger events and task state. New fields keep it, since readers ignore unknown ones."""
@@ -144,8 +145,7 @@ def _has_runs(client: object) -> bool:
 
 def _import_path(hook_class: type) -> str | None:
     """Return the shortest path to a class, so that a stored one survives the renaming of private modules."""
-    # Airflow gives a Dag file's module this prefix, and a triggerer loads no Dag file.
-    if hook_class.__module__.startswith(("unusual_prefix_", "__main__")):
+    if hook_class.__module__.startswith(DAG_FILE_MODULES):
         return None
     parts = hook_class.__module__.split(".")
     for length in range(1, len(parts) + 1):

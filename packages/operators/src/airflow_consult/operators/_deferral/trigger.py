@@ -17,13 +17,11 @@ from airflow_consult.contract import BackgroundRunsMixin, ManagedAgentResponse
 from airflow_consult.contract._runtime.lifecycle import LATE_POLL_SECONDS, Lifecycle, at_intervals
 from airflow_consult.contract._runtime.threads import ThreadJob
 from airflow_consult.contract.adapter import Shared
-from airflow_consult.operators._compat import REPORTS_KILLS, route_lookups_through_loop, task_state
+from airflow_consult.operators import _compat
 from airflow_consult.operators._deferral.stored import ANSWERED, LATE, Ticket, failure_event
 
 log = logging.getLogger(__name__)
 
-# A scheduler can fail a task that is queued again before it has heard that the deferring worker left.
-_HANDOVER_SECONDS = 5.0
 _RESUMING_STATES = ("scheduled", "queued", "running")
 _THREADS = 8
 # A triggerer runs for weeks, and a hook reads its connection once.
@@ -49,8 +47,8 @@ class ManagedAgentTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         """Fire once, when the run has answered, failed or been cancelled for lateness."""
-        route_lookups_through_loop()
-        handed_over = time.monotonic() + min(self._poll_interval, _HANDOVER_SECONDS)
+        _compat.route_lookups_through_loop()
+        handed_over = time.monotonic() + min(self._poll_interval, _compat.HANDOVER_SECONDS)
         try:
             try:
                 event = await self._outcome()
@@ -58,7 +56,7 @@ class ManagedAgentTrigger(BaseTrigger):
                 event = failure_event(error)
             await asyncio.sleep(handed_over - time.monotonic())
         except asyncio.CancelledError:
-            if not REPORTS_KILLS and await self._is_abandoned():
+            if not _compat.REPORTS_KILLS and await self._is_abandoned():
                 await self.on_kill()
             raise
         # "airflow dags test" can drop a deferral's own keyword arguments, so the ticket returns this way.
@@ -87,7 +85,7 @@ class ManagedAgentTrigger(BaseTrigger):
 
     async def _is_abandoned(self) -> bool:
         try:
-            state = await task_state(self)
+            state = await _compat.task_state(self)
         except Exception as error:
             self.log.info("Leaving the run going, as the state of its task is unknown: %r", error)
             return False

@@ -13,7 +13,7 @@ from pydantic_ai.toolsets import ToolsetTool
 
 from airflow_consult.contract import ManagedAgentClient, ManagedAgentRef, ManagedAgentRequest, _telemetry
 from airflow_consult.contract._checks import check_flag, check_seconds
-from airflow_consult.contract._client import check_client, check_options, describe, identify, job_for
+from airflow_consult.contract._client import check_client, check_options, describe, job_for, ref_of
 from airflow_consult.contract._compat.hooks import connection_id
 from airflow_consult.contract._errors import bucket_of, empty_answer, timed_out
 from airflow_consult.contract._runtime.threads import ThreadJob
@@ -107,7 +107,7 @@ class BaseManagedAgentToolset(Toolset):
             if bucket_of(error) == "rejected":
                 raise ModelRetry(str(error) or "The agent declined the request. Rephrase it.") from error
             raise
-        ref = identify(lambda: self.agent_ref)
+        ref = ref_of(self, "agent_ref")
         if answer is None or (isinstance(answer, str) and (not answer or answer.isspace())):
             raise empty_answer(ref)
         _telemetry.tool_served(self._tool_name, ref)
@@ -138,7 +138,7 @@ class BaseManagedAgentToolset(Toolset):
         return [self._target(), [getattr(self, name) for name in self.agent_template_fields]]
 
     def _target(self) -> str:
-        return str(identify(lambda: self.agent_ref))
+        return str(ref_of(self, "agent_ref"))
 
     def _options(self) -> str:
         return (

@@ -1,6 +1,6 @@
-"""Makes sure that a task's timeout or kill ends an agent run, which aborts the calls in flight.
+"""Every Airflow: makes a task's timeout or kill end an agent run, which aborts the calls in flight.
 
-On every Airflow, both arrive as signals on the main thread, and either could be lost. Airflow 3 answers
+Both arrive as signals on the main thread, and either could be lost. Airflow 3 answers
 SIGTERM without raising anything. And an exception from a handler lands anywhere: asyncio logs and drops one
 that lands in a callback, and may be left waiting for ever. So the exception is held, the run is cancelled in
 good order, and the exception is raised as the run leaves the toolset.

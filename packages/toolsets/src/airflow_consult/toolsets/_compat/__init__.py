@@ -1,0 +1,1 @@
+"""Workarounds for Airflow and Apache's providers."""
