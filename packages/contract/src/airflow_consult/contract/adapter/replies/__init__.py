@@ -1,11 +1,14 @@
 """Turn what an agent sent into its answer, or into an error in the right bucket."""
 
+from airflow_consult.contract.adapter.replies._a2a import a2a_state, read_a2a
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._body import Event, bounded, read_body, read_events
 from airflow_consult.contract.adapter.replies._failures import cut_short, ended_on_tool, reported, waiting
 from airflow_consult.contract.adapter.replies._formats import read_reply
 from airflow_consult.contract.adapter.replies._json import dig, objects, parse_json, string
+from airflow_consult.contract.adapter.replies._json_rpc import rpc_error
 from airflow_consult.contract.adapter.replies._reading import (
+    check_reply_format,
     read_frames,
     read_openai_response,
     read_text,
@@ -15,12 +18,15 @@ from airflow_consult.contract.adapter.replies._reading import (
 __all__ = [
     "Answer",
     "Event",
+    "a2a_state",
     "bounded",
+    "check_reply_format",
     "cut_short",
     "dig",
     "ended_on_tool",
     "objects",
     "parse_json",
+    "read_a2a",
     "read_body",
     "read_events",
     "read_frames",
@@ -29,6 +35,7 @@ __all__ = [
     "read_text",
     "read_value",
     "reported",
+    "rpc_error",
     "string",
     "total_usage",
     "waiting",

@@ -10,7 +10,7 @@ from airflow_consult.contract._errors import (
     ManagedAgentTransientError,
 )
 
-_SEE_LOGS = "Look for the cause in the agent's own logs."
+SEE_LOGS = "Look for the cause in the agent's own logs."
 _TRY_AGAIN = "Try again; if it keeps happening, look in the agent's own logs."
 
 # Stop reasons and error codes of Bedrock, Gemini, OpenAI and Anthropic, in lower case without underscores.
@@ -32,6 +32,11 @@ _PASSING = re.compile(
 _CODE_IN_MESSAGE = re.compile(r"An error occurred \((\w+)\)|^(?:Error code: )?(\d{3}) (?:[A-Z_]{4,}\b|- )")
 
 
+def sentence(text: str) -> str:
+    text = text.strip()
+    return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
 def _plain(code: str) -> str:
     return code.replace("_", "").lower()
 
@@ -51,7 +56,7 @@ def stop_failure(reason: Any) -> ManagedAgentError | None:
     if _PASSING.search(plain):
         return ManagedAgentTransientError(f"The agent stopped early ({reason}).", remedy=_TRY_AGAIN)
     if plain in _ABANDONED:
-        return ManagedAgentInvocationError(f"The agent stopped early ({reason}).", remedy=_SEE_LOGS)
+        return ManagedAgentInvocationError(f"The agent stopped early ({reason}).", remedy=SEE_LOGS)
     return None
 
 
@@ -75,7 +80,7 @@ def reported(message: Any, *codes: Any) -> ManagedAgentError:
             return blocked(name)
     if any(_PASSING.search(_plain(name)) for name in names):
         return ManagedAgentTransientError(cause, remedy=_TRY_AGAIN)
-    return ManagedAgentInvocationError(cause, remedy=_SEE_LOGS)
+    return ManagedAgentInvocationError(cause, remedy=SEE_LOGS)
 
 
 def blocked(reason: str) -> ManagedAgentError:
@@ -101,12 +106,12 @@ def waiting(what: str = "approval or other input") -> ManagedAgentError:
 
 def ended_on_tool() -> ManagedAgentError:
     return ManagedAgentInvocationError(
-        "The agent stopped at a tool call, without a final answer.", remedy=_SEE_LOGS
+        "The agent stopped at a tool call, without a final answer.", remedy=SEE_LOGS
     )
 
 
 def no_answer() -> ManagedAgentError:
-    return ManagedAgentInvocationError("The reply holds no answer.", remedy=_SEE_LOGS)
+    return ManagedAgentInvocationError("The reply holds no answer.", remedy=SEE_LOGS)
 
 
 def cut_short(where: str = "before the agent finished its answer") -> ManagedAgentError:

@@ -29,7 +29,12 @@ _CHARSET = re.compile(r'charset="?([\w-]+)')
 
 
 def read_reply(
-    chunks: Iterable[bytes], *, content_type: str | None, max_bytes: int, text_key: str | None = None
+    chunks: Iterable[bytes],
+    *,
+    content_type: str | None,
+    max_bytes: int,
+    text_key: str | None = None,
+    reply_format: str | None = None,
 ) -> Answer:
     """Read a reply's body to its end, and find the answer in it.
 
@@ -44,22 +49,24 @@ def read_reply(
     labelled_events = "event-stream" in label
     if _EVENT_FIELD.match(body) and (labelled_events or _JSON_EVENT.match(body)):
         frames = line_frames(body) if _PREFIXED_LINES.fullmatch(body) else event_frames(body)
-        return read_frames(frames, text_key=text_key)
+        return read_frames(frames, text_key=text_key, reply_format=reply_format)
 
     labelled_json = "json" in label or labelled_events
     labelled_text = label.startswith("text/") and not labelled_json
     if labelled_text and not _OBJECT.match(body):
-        return read_value(_text(body, label), text_key=text_key)
+        return read_value(_text(body, label), text_key=text_key, reply_format=reply_format)
     try:
         value = parse_json(body)
     except ManagedAgentError as error:
         if _JSON_LINES.match(body):
-            return read_frames(line_frames(body), text_key=text_key)
+            return read_frames(line_frames(body), text_key=text_key, reply_format=reply_format)
         cut = isinstance(error, ManagedAgentTransientError) and _OBJECT.match(body)
         if cut or labelled_events or (labelled_json and _OPENS_JSON.match(body)):
             raise
-        return read_value(_text(body, label), text_key=text_key)
-    return read_value(_text(body, label) if labelled_text else value, text_key=text_key)
+        return read_value(_text(body, label), text_key=text_key, reply_format=reply_format)
+    return read_value(
+        _text(body, label) if labelled_text else value, text_key=text_key, reply_format=reply_format
+    )
 
 
 def _text(body: bytes, label: str) -> str:

@@ -16,17 +16,34 @@ from airflow_consult.contract.adapter.replies._reasoning import data_answer, wit
 from airflow_consult.contract.adapter.replies._reprs import from_repr, without_classes
 from airflow_consult.contract.adapter.replies._stated_errors import error_in
 
+_FORMATS = ("json", "text", "a2a", "ag_ui")
 
-def read_value(value: Any, *, text_key: str | None = None) -> Answer:
+
+def check_reply_format(name: str) -> str:
+    """Return ``name`` if it is a ``reply_format``."""
+    if name not in _FORMATS:
+        raise ValueError(f"reply_format must be one of {', '.join(_FORMATS)}, not {name!r}.")
+    return name
+
+
+def read_value(value: Any, *, text_key: str | None = None, reply_format: str | None = None) -> Answer:
     """Find the answer in a reply that is already decoded.
 
     :param text_key: The field that holds the answer; ``a.b`` names one inside another.
     """
+    if reply_format in ("json", "text"):
+        return _answer(lambda raw, key: _narrowed(data_answer(raw), key), value, text_key)
     return _answer(_from_value, value, text_key)
 
 
-def read_frames(frames: Iterable[Any], *, text_key: str | None = None) -> Answer:
+def read_frames(
+    frames: Iterable[Any], *, text_key: str | None = None, reply_format: str | None = None
+) -> Answer:
     """Find the answer in a stream whose frames are already decoded."""
+    if reply_format in ("json", "text"):
+        rows = list(frames)
+        whole = "".join(map(string, rows)) if reply_format == "text" else rows[0] if len(rows) == 1 else rows
+        return replace(read_value(whole, text_key=text_key, reply_format=reply_format), raw=rows)
     return _answer(_from_frames, list(frames), text_key)
 
 

@@ -1,0 +1,41 @@
+"""The bucket and the remedy for each error of JSON-RPC, which carries both A2A and MCP."""
+
+from typing import Any
+
+from airflow_consult.contract._errors import (
+    ManagedAgentError,
+    ManagedAgentInvocationError,
+    ManagedAgentTransientError,
+)
+from airflow_consult.contract.adapter.replies._failures import SEE_LOGS, sentence
+from airflow_consult.contract.adapter.replies._json import as_json, dig, string
+
+# An internal error, and AgentCore's codes for a throttled call and a busy session.
+_PASSING = (-32603, -32053, -32054)
+_NOT_UNDERSTOOD = (-32700, -32600, -32601, -32602)
+_WRONG_VERSION = "Check that the agent's card gives the protocol version that its server speaks."
+_REMEDIES = {
+    -32601: _WRONG_VERSION,
+    -32009: _WRONG_VERSION,
+    -32602: "If the request has a session_id, use one that this agent returned.",
+    -32001: "The server may have restarted or purged the task; its replicas must share one task store.",
+    -32005: "This hook sends text, so consult an agent that takes it.",
+    -32008: "Name the extension in an A2A-Extensions extra of the connection.",
+}
+
+
+def rpc_error(method: str | None, error: Any) -> ManagedAgentError:
+    """Return the error that a JSON-RPC reply's ``error`` stands for.
+
+    :param method: The method that was called, or ``None`` if the request was not JSON-RPC.
+    """
+    code = dig(error, "code")
+    said = sentence(string(dig(error, "message")) or as_json(error))
+    cause = f"The server answered {method or 'the request'} with error {code}: {said}"
+    if code in _PASSING:
+        return ManagedAgentTransientError(cause, remedy=f"Try again. {SEE_LOGS}")
+    if method is None and code in _NOT_UNDERSTOOD:
+        remedy = 'The agent speaks JSON-RPC. If it is an A2A agent, bind it with protocol="a2a".'
+    else:
+        remedy = _REMEDIES.get(code if type(code) is int else 0, SEE_LOGS)
+    return ManagedAgentInvocationError(cause, remedy=remedy)
