@@ -29,7 +29,7 @@ VERDICT_JSON = json.dumps(VERDICT, ensure_ascii=False)
         ([[{"data": {"result": VERDICT}, "metadata": {"json_schema": {}}}]], VERDICT_JSON, VERDICT),
         ([[VERDICT_JSON]], VERDICT_JSON, VERDICT),
         ([["Report:", {"url": "s3://b/r.pdf"}]], "Report:\n\ns3://b/r.pdf", None),
-        ([[{"file": {"uri": "s3://b/r.pdf"}}]], "s3://b/r.pdf", None),
+        ([[{"file": {"uri": "s3://b/r.pdf"}}]], "Done!\n\ns3://b/r.pdf", None),
         ([["<think>Hm.</think>", "Yes."]], "Yes.", None),
         ([[{"text": "Hm.", "metadata": {"type": "thinking"}}, "Yes."]], "Yes.", None),
         ([], "Done!", None),

@@ -1,4 +1,4 @@
-"""The contract's promises, in both versions of the protocol."""
+"""The contract's promises, in both versions and both bindings of the protocol."""
 
 from airflow_consult.a2a import A2AAgentHook
 from airflow_consult.devkit.conformance import ManagedAgentConformance
@@ -16,3 +16,8 @@ class TestVersion1(ManagedAgentConformance):
 class TestVersion03(TestVersion1):
     def create_emulator(self):
         return A2AEmulator(version="0.3")
+
+
+class TestHttpJson(TestVersion1):
+    def create_emulator(self):
+        return A2AEmulator(binding="HTTP+JSON")

@@ -145,7 +145,7 @@ def test_every_request_names_the_cards_tenant(emulator, ask, route):
     assert [request.json()["params"]["tenant"] for request in emulator.requests[1:]] == ["acme"] * 3
 
 
-@pytest.mark.parametrize(("binding", "version"), [("GRPC", "1.0"), ("HTTP+JSON", "1.0"), ("JSONRPC", "2.0")])
+@pytest.mark.parametrize(("binding", "version"), [("GRPC", "1.0"), ("JSONRPC", "2.0")])
 def test_a_card_with_only_another_transport_says_so(emulator, ask, route, binding, version):
     route(CARD, card("/rpc", binding=binding, version=version))
     with pytest.raises(ManagedAgentInvocationError, match="speaks JSON-RPC") as caught:

@@ -78,10 +78,22 @@ class TestHarness:
         emulator.script(emulator.stream("Covered ✓").in_pieces(9))
         response = agent.invoke(REQUEST)
         assert (response.text, response.usage) == ("Covered ✓", ManagedAgentUsage(22, 14))
-        assert emulator.invocations[0].body == {
-            "messages": [{"role": "user", "content": [{"text": REQUEST.prompt}]}]
-        }
+        assert emulator.invocations[0].body["messages"] == [
+            {"role": "user", "content": [{"text": REQUEST.prompt}]}
+        ]
         assert not emulator.open_sessions
+
+    def test_memory_is_shared_only_within_a_conversation_or_a_named_actor(self, emulator, agent):
+        for fields in [{}, {}, *[{"session_id": "a"}] * 2, {"vendor_options": {"actor_id": "acme"}}]:
+            agent.invoke(ManagedAgentRequest(prompt="Go", **fields))
+        first, second, turn, next_turn, named = (each.body["actorId"] for each in emulator.invocations)
+        assert len({first, second, turn}) == 3
+        assert (next_turn, named) == (turn, "acme")
+
+    @pytest.mark.parametrize("cause", ["AccessDeniedException", "ValidationException"])
+    def test_a_lasting_error_of_its_model_is_terminal(self, emulator, agent, cause):
+        emulator.script(emulator.crashed("runtimeClientError", f"An error occurred ({cause}) in the model"))
+        assert outcome(agent) == {"bucket": "terminal"}
 
     @pytest.mark.parametrize(
         ("reason", "bucket"),
@@ -89,6 +101,7 @@ class TestHarness:
             ("content_filtered", "rejected"),
             ("max_tokens", "terminal"),
             ("max_iterations_exceeded", "terminal"),
+            ("timeout_exceeded", "terminal"),
             ("tool_use", "terminal"),
             ("interrupted", "terminal"),
         ],

@@ -90,7 +90,10 @@ def test_messages_reach_an_agent_that_reads_either_key(emulator, agent):
     ]
     agent.invoke(ManagedAgentRequest(messages=messages))
     assert emulator.invocations[0].body == {
-        "messages": messages,
+        "messages": [
+            {"role": role, "content": [{"type": "text", "text": text}]}
+            for role, text in [("user", "Claim 1?"), ("assistant", "Paid."), ("user", "And 2?")]
+        ],
         "prompt": "user: Claim 1?\n\nassistant: Paid.\n\nuser: And 2?",
     }
 

@@ -10,9 +10,10 @@ from airflow_consult.devkit.emulators.foundry import FoundryEmulator
 
 @pytest.fixture(autouse=True)
 def worker_identities(monkeypatch):
-    """Stands in for the worker's own credential, which would probe the machine, and lists its uses."""
+    """Stands in for the worker's own credentials, which would probe the machine, and lists their uses."""
     built = []
-    monkeypatch.setattr("azure.identity.DefaultAzureCredential", lambda **settings: built.append(settings))
+    for name in ("DefaultAzureCredential", "ManagedIdentityCredential"):
+        monkeypatch.setattr(f"azure.identity.{name}", lambda **settings: built.append(settings))
     return built
 
 

@@ -43,7 +43,7 @@ def test_the_id_gives_the_name_and_the_protocol(agent_id, name, background):
         "a-",
         "a" * 64,
         "\u212aelvin",
-        "a/a2a",
+        "a/mcp",
         "a:3",
     ],
 )

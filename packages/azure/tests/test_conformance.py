@@ -1,6 +1,10 @@
 from airflow_consult.azure import FoundryAgentHook
 from airflow_consult.devkit.conformance import ManagedAgentConformance
-from airflow_consult.devkit.emulators.foundry import FoundryEmulator, FoundryInvocationsEmulator
+from airflow_consult.devkit.emulators.foundry import (
+    FoundryA2AEmulator,
+    FoundryEmulator,
+    FoundryInvocationsEmulator,
+)
 
 
 class TestHostedAgent(ManagedAgentConformance):
@@ -19,3 +23,8 @@ class TestPromptAgent(TestHostedAgent):
 class TestInvocationsProtocol(TestHostedAgent):
     def create_emulator(self):
         return FoundryInvocationsEmulator()
+
+
+class TestA2A(TestHostedAgent):
+    def create_emulator(self):
+        return FoundryA2AEmulator()

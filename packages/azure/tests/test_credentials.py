@@ -67,7 +67,6 @@ def test_an_azure_connection_with_stray_spaces_works(emulator, define, ask):
         ({"password": None}, "'foundry' has no password"),
         ({"login": "", "extra": {"tenantId": None}}, "has no login and no extra tenantId"),
         ({**NO_CREDENTIALS, "extra": {"tenantId": None}}, "'foundry' has no credentials"),
-        ({**NO_CREDENTIALS, "extra": {"tenantId": "", "managed_identity_client_id": "7"}}, "no credentials"),
         ({"host": None}, "names no project"),
         ({"host": "http://127.0.0.1/api/projects/p"}, "is not a project endpoint"),
         ({"extra": {"authority": None, "cloud_environment": "Mars"}}, "unknown cloud_environment 'Mars'"),
@@ -114,6 +113,18 @@ def test_the_worker_acts_where_the_author_asked(emulator, define, monkeypatch, h
         hook = FoundryAgentHook(None if how == "no connection" else DEFAULT, endpoint=known["host"])
     assert hook.agent("claims").invoke(REQUEST).text == "You asked: Hello"
     assert given == ["7" if how == "default without credentials" else None]
+
+
+def test_a_managed_identity_that_a_connection_names_acts_alone(define, worker_identities):
+    define(**NO_CREDENTIALS, extra={"tenantId": "", "managed_identity_client_id": "7"})
+    FoundryAgentHook("foundry").get_conn()
+    assert worker_identities == [{"client_id": "7"}]
+
+
+def test_azure_government_has_a_scope_of_its_own(emulator, define, ask):
+    emulator.entra.scope = "https://ai.azure.us/.default"
+    define(extra={"cloud_environment": "AzureUSGovernment"})
+    assert ask("Hello").text == "You asked: Hello"
 
 
 def test_an_endpoint_does_not_excuse_a_missing_connection(emulator, worker_identities):

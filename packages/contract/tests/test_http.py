@@ -53,5 +53,5 @@ def test_a_tolerated_status_gives_nothing(call):
 
 def test_an_error_does_not_quote_the_calls_secrets(call):
     call.secrets = ["hunter22"]
-    with pytest.raises(Exception, match=r"Bad key \*\*\*"):
+    with pytest.raises(Exception, match=r"Bad key \*\*\*"), call.sorting_errors():
         api_giving(reply(401, b"Bad key hunter22"), call).end("DELETE", "/")

@@ -45,10 +45,10 @@ def agent(work, **options):
 @pytest.fixture
 def stuck():
     """A wait that no abort can interrupt."""
-    event = threading.Event()
+    event, earlier = threading.Event(), set(threading.enumerate())
     yield event
     event.set()
-    assert eventually(lambda: all(thread.name != "airflow-consult" for thread in threading.enumerate()))
+    assert eventually(lambda: all(t.name != "airflow-consult" for t in set(threading.enumerate()) - earlier))
 
 
 def test_a_release_that_runs_past_the_calls_deadline_costs_no_answer():
@@ -95,7 +95,8 @@ def test_a_timeout_always_says_whether_the_agent_may_have_run():
     assert {marks[prompt] for prompt in began} == {True}
 
 
-def test_a_release_that_starts_after_the_caller_has_left_keeps_its_deadline(stuck):
+def test_a_release_that_starts_after_the_caller_has_left_keeps_its_deadline(stuck, monkeypatch):
+    monkeypatch.setattr("airflow_consult.contract._runtime.releases.RELEASE_SECONDS", 0.5)
     aborted = threading.Event()
 
     def hang():

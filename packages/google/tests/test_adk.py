@@ -83,6 +83,7 @@ def test_a_session_made_elsewhere_is_found_even_if_fetching_it_fails(emulator, a
 
 @pytest.mark.parametrize("listing", [Reply.json({"output": None}), Reply.json({}, status=403)])
 def test_nothing_starts_afresh_when_the_sessions_cannot_be_listed(emulator, ask, listing):
+    emulator.overrides["async_get_session"] = emulator.failure("unavailable")
     emulator.overrides["async_list_sessions"] = listing
     with pytest.raises(ManagedAgentInvocationError):
         ask(session_id=RUN_ID)

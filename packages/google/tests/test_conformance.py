@@ -1,7 +1,7 @@
-"""The contract's promises, kept for an ADK agent."""
+"""The contract's promises, kept for an ADK agent and for an A2A one."""
 
 from airflow_consult.devkit.conformance import ManagedAgentConformance
-from airflow_consult.devkit.emulators.agent_engine import AgentEngineEmulator
+from airflow_consult.devkit.emulators.agent_engine import AgentEngineA2AEmulator, AgentEngineEmulator
 from airflow_consult.google import AgentEngineHook
 
 
@@ -11,3 +11,11 @@ class TestAgentEngine(ManagedAgentConformance):
 
     def bind(self, emulator, conn_id, **options):
         return AgentEngineHook(conn_id).agent(emulator.agent_id, **options)
+
+
+class TestA2AEngine(TestAgentEngine):
+    def create_emulator(self):
+        return AgentEngineA2AEmulator(version="0.3")
+
+    def bind(self, emulator, conn_id, **options):
+        return super().bind(emulator, conn_id, protocol="a2a", **options)

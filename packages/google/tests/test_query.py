@@ -141,7 +141,7 @@ def test_a_store_keeps_conversations_apart(start, ask, framework):
     ("framework", "options", "remedy", "runs"),
     [
         ("langgraph", {}, "checkpointer", 0),
-        ("langgraph", {"class_method": "query"}, "leave class_method out", 0),
+        ("langgraph", {"class_method": "query"}, "session_key", 0),
         ("langchain", {}, "chat_history", 1),
         ("ag2", {}, "keeps no conversations", 0),
         ("llama-index", {}, "keeps no conversations", 0),

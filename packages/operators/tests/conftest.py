@@ -65,7 +65,7 @@ class Task:
         return asyncio.run(self.event())
 
     def resume(self, event):
-        return self.resume_with(self.deferral.method_name, {"event": event})
+        return self.resume_with(self.deferral.method_name, {**stored(self.deferral.kwargs), "event": event})
 
     def resume_with(self, method, arguments):
         context = self._prepared()

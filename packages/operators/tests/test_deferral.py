@@ -231,11 +231,12 @@ def test_a_retry_reconnects_to_a_run_that_is_still_going(deferred, emulator):
 
 def test_a_retry_collects_an_answer_that_the_last_try_could_not_reach(deferred, emulator, monkeypatch):
     monkeypatch.setattr("airflow_consult.contract.adapter.Scope.sleep", lambda *_: None)
-    asking = deferred()
+    asking = deferred(timeout=1)
     asking.max_tries = 1
     asking.defer()
     event = asking.fire()
     emulator.poll_faults = [emulator.failure("unavailable")] * 100
+    time.sleep(1)
     with pytest.raises(ManagedAgentTransientError, match="cannot reach"):
         asking.resume(event)
     emulator.poll_faults, asking.try_number = [], 2

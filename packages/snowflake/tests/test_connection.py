@@ -219,6 +219,8 @@ except AirflowOptionalProviderFeatureException as error:
 def test_the_certificate_is_checked_against_todays_authorities(emulator, ask, monkeypatch):
     ask()
     monkeypatch.delenv("SSL_CERT_FILE")
+    CortexAgentHook("cortex").agent("D.S.A").invoke(ManagedAgentRequest(prompt="Hi"))
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE")
     with pytest.raises(ManagedAgentInvocationError, match="certificate"):
         CortexAgentHook("cortex").agent("D.S.A").invoke(ManagedAgentRequest(prompt="Hi"))
-    assert len(emulator.requests) == 1
+    assert len(emulator.requests) == 2

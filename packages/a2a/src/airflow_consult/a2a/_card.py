@@ -1,23 +1,28 @@
-"""Fetches an agent's card, and chooses from it where and in which dialect to speak."""
+"""Fetches an agent's card, and chooses from it where and how to speak."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import httpx2
 
-from airflow_consult.a2a._dialects import Dialect, dialect_of
 from airflow_consult.a2a._path import AgentPath
 from airflow_consult.a2a._server import Server
 from airflow_consult.contract import ManagedAgentInvocationError
 from airflow_consult.contract.adapter.replies import objects, parse_json, read_body, string
+
+# Many 0.3 servers still print 0.2.x on their cards, and the requests that we make are the same in both.
+_VERSIONS = {"1": "1.0", "0": "0.3"}
+_BINDINGS = {"JSONRPC": "JSONRPC", "HTTPJSON": "HTTP+JSON", "REST": "HTTP+JSON"}
 
 
 class Interface(NamedTuple):
     """The way to an agent. Requests must name the ``tenant``, unless it is empty."""
 
     url: httpx2.URL
-    dialect: Dialect
+    binding: str
+    version: str
     tenant: str
 
 
@@ -29,19 +34,22 @@ class _Offer(NamedTuple):
 
 
 def discover(server: Server, path: AgentPath, advertised_url: str | None) -> Interface:
-    """Return the first interface on the agent's card that is JSON-RPC and on the connection's origin."""
+    """Return the card's first interface on the connection's origin: in JSON-RPC, or else in HTTP+JSON."""
     card_url, offers = _fetch(server, path)
     spoken = [
-        Interface(_located(offer.url, card_url, advertised_url, server), dialect, offer.tenant)
+        Interface(_located(offer.url, card_url, advertised_url, server), binding, version, offer.tenant)
         for offer in offers
-        if offer.transport.upper().replace("-", "") == "JSONRPC" and (dialect := dialect_of(offer.version))
+        if (binding := _BINDINGS.get(re.sub("[^A-Z]", "", offer.transport.upper())))
+        and (version := _VERSIONS.get(offer.version.strip().lower().removeprefix("v").partition(".")[0]))
     ]
     if not spoken:
         offered = ", ".join(dict.fromkeys(f"{offer.transport} {offer.version}" for offer in offers))
         raise ManagedAgentInvocationError(
-            f"The agent's card offers only {offered}, and this hook speaks JSON-RPC in A2A 1.0 and 0.3.",
-            remedy="Turn on the server's JSON-RPC transport.",
+            f"The agent's card offers only {offered}, and this hook speaks JSON-RPC and HTTP+JSON, in A2A "
+            "1.0 and 0.3.",
+            remedy="Turn on one of those transports in the server.",
         )
+    spoken.sort(key=lambda interface: interface.binding != "JSONRPC")  # Its errors say more.
     for interface in spoken:
         if server.owns(interface.url):
             return interface
@@ -56,7 +64,7 @@ def discover(server: Server, path: AgentPath, advertised_url: str | None) -> Int
 def _fetch(server: Server, path: AgentPath) -> tuple[httpx2.URL, list[_Offer]]:
     locations = [server.address + location for location in path.card_locations]
     for location in locations:
-        with server.open("GET", location, tolerate=(404, 405)) as response:
+        with server.open("GET", location, tolerate=(404, 405, 501)) as response:
             if not response.is_success:
                 continue
             body = read_body(response.iter_bytes(), max_bytes=server.call.options.max_response_bytes)

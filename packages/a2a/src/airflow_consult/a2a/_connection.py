@@ -10,11 +10,15 @@ from typing import Any, Self
 
 import httpx2
 
+from airflow_consult.a2a._oauth import OAuthClient
+
 # HttpHook sends every extra as a header, except these.
 _NOT_HEADERS = frozenset(
     {"allow_redirects", "cert", "check_response", "max_redirects", "proxies", "proxy"}
     | {"srv_lookup", "stream", "timeout", "trust_env", "verify", "verify_ssl"}
 )
+_TOKEN_FIELDS = ("scope", "audience", "resource")
+_OAUTH_EXTRAS = ("grant_type", "token_endpoint")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 _SHORTEST_SECRET = 6  # A shorter value would match ordinary words.
@@ -34,6 +38,11 @@ class HttpSettings:
     proxy: str | None
     trust_env: bool
     secrets: tuple[str, ...]
+    oauth: OAuthClient | None
+
+    def owns(self, url: httpx2.URL) -> bool:
+        """Tell whether ``url`` may be given the connection's credentials."""
+        return (url.scheme, url.netloc) == (self.base_url.scheme, self.base_url.netloc) and not url.userinfo
 
     @classmethod
     def of(cls, connection: Any) -> Self:
@@ -51,16 +60,18 @@ class HttpSettings:
         if _flag(extra.get("srv_lookup")):
             raise ValueError("sets srv_lookup, which is not supported. Name the server itself.")
         url = _url(connection)
-        headers = _headers(extra)
         login, password = connection.login or url.username, connection.password or url.password
-        if login:
+        oauth = _oauth(extra, login, password) if any(map(extra.get, _OAUTH_EXTRAS)) else None
+        headers = _headers(extra, _NOT_HEADERS.union(_OAUTH_EXTRAS, _TOKEN_FIELDS if oauth else ()))
+        if login and not oauth:
             headers["Authorization"] = f"Basic {base64.b64encode(f'{login}:{password}'.encode()).decode()}"
         trust_env = _flag(extra.get("trust_env", True))
         secrets = {password, *(value.rpartition(" ")[2] for value in headers.values())}
         return cls(
             base_url=url.copy_with(userinfo=b""),
             headers=headers,
-            tls=_tls(extra, trust_env) if url.scheme == "https" else None,
+            tls=_tls(extra, trust_env) if url.scheme == "https" or oauth else None,
+            oauth=oauth,
             proxy=_proxy(extra, url),
             trust_env=trust_env,
             secrets=tuple(sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)),
@@ -88,10 +99,30 @@ def _url(connection: Any) -> httpx2.URL:
     return url
 
 
-def _headers(extra: dict[str, Any]) -> httpx2.Headers:
+def _oauth(extra: dict[str, Any], login: str, password: str) -> OAuthClient:
+    if (grant := str(extra.get("grant_type") or "client_credentials").strip()) != "client_credentials":
+        raise ValueError(f"has the grant_type {grant!r}. Only client_credentials is supported.")
+    try:
+        endpoint = httpx2.URL(str(extra.get("token_endpoint") or "").strip())
+    except httpx2.InvalidURL:
+        endpoint = httpx2.URL()
+    if endpoint.scheme not in ("http", "https") or not endpoint.host or endpoint.userinfo:
+        raise ValueError(
+            "asks for OAuth without a token_endpoint. Give that extra a URL with no login in it."
+        )
+    if not (login and password):
+        raise ValueError("asks for OAuth. Put the client's id in its login, and the secret in its password.")
+    values = {name: value for name in _TOKEN_FIELDS if (value := extra.get(name))}
+    fields = {
+        name: " ".join(value) if isinstance(value, list) else str(value) for name, value in values.items()
+    }
+    return OAuthClient(endpoint, login.strip(), password.strip(), fields)
+
+
+def _headers(extra: dict[str, Any], settings: frozenset[str]) -> httpx2.Headers:
     headers = httpx2.Headers()
     for name, value in extra.items():
-        if name in _NOT_HEADERS or value is None:
+        if name in settings or value is None:
             continue
         text = str(value).strip()
         if isinstance(value, dict | list) or not (

@@ -9,7 +9,7 @@ _CAPABILITIES = ManagedAgentCapabilities(sessions=True, structured_output=True, 
 
 
 class A2AAgentHook(DelegatingVendorHook[AgentOptions], _sdk.A2AAgentHook):
-    """Reach any agent that speaks A2A 1.0 or 0.3 over JSON-RPC: ``hook.agent("/path")``.
+    """Reach any agent that speaks A2A 1.0 or 0.3, over JSON-RPC or HTTP+JSON: ``hook.agent("/path")``.
 
     :param http_conn_id: The HTTP connection. No request goes to any origin but its own.
     :param advertised_url: What the agent's card calls the connection's address, where the two differ, as
@@ -27,10 +27,16 @@ class A2AAgentHook(DelegatingVendorHook[AgentOptions], _sdk.A2AAgentHook):
         return _CAPABILITIES
 
     def delegate(self, call: Exchange[AgentOptions]) -> object:
-        from airflow_consult.a2a._agent import RemoteAgent
+        from airflow_consult.a2a._agent import CardAgent
         from airflow_consult.a2a._card import discover
-        from airflow_consult.a2a._server import Server, connect
+        from airflow_consult.a2a._server import Access, Server
 
-        settings, client = self.connected(lambda: connect(self._http_settings()))
-        server, path = Server(client, settings, call), parse_path(call.agent)
-        return RemoteAgent(server, self.cached(path, lambda: discover(server, path, self.advertised_url)))
+        server, path = (
+            Server(self.connected(lambda: Access(self._http_settings())), call),
+            parse_path(call.agent),
+        )
+        return CardAgent(
+            server,
+            f"{server.address}{path}",
+            lambda: self.cached(path, lambda: discover(server, path, self.advertised_url)),
+        )

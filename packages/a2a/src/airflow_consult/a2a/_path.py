@@ -7,6 +7,8 @@ from typing import NamedTuple
 from airflow_consult.contract.adapter import climbs_out
 
 _WELL_KNOWN = "/.well-known/agent-card.json"
+# Where else a card may be: version 0.2, the HTTP+JSON binding, and Foundry.
+_OTHER_PLACES = ("/.well-known/agent.json", "/v1/card", "/agentCard/v1.0")
 _LONGEST_PATH = 2000
 _ADDRESS = re.compile(r"//|[a-z][a-z0-9+.-]*:/", re.IGNORECASE)
 _SAME_FOLDER = re.compile(r"[/\\]\s*\.\s*(?:[/\\;?#]|$)")
@@ -25,8 +27,8 @@ class AgentPath(NamedTuple):
     @property
     def card_locations(self) -> list[str]:
         """Where the card may be, likeliest first."""
-        paths = [self.path] if _CARD.search(self.path) else [self.path + _WELL_KNOWN, self.path or "/"]
-        return [path + self.query for path in paths]
+        places = [""] if _CARD.search(self.path) else [_WELL_KNOWN, "", *_OTHER_PLACES]
+        return [(self.path + place or "/") + self.query for place in places]
 
 
 @lru_cache(maxsize=1024)

@@ -37,13 +37,23 @@ class A2AAgentHook(BaseHook):
         import httpx2
 
         settings = self._http_settings()
-        return httpx2.Client(
-            base_url=settings.base_url,
-            headers=settings.headers,
-            verify=settings.tls or True,
-            proxy=settings.proxy,
-            trust_env=settings.trust_env,
-        )
+        network: dict[str, Any] = {
+            "verify": settings.tls or True,
+            "proxy": settings.proxy,
+            "trust_env": settings.trust_env,
+        }
+        token = None
+
+        def sign(request: httpx2.Request) -> httpx2.Request:
+            nonlocal token
+            if settings.oauth and settings.owns(request.url):
+                if not (token and token.is_fresh()):
+                    with httpx2.Client(**network) as client:
+                        token = settings.oauth.fetch(client)
+                request.headers["Authorization"] = f"Bearer {token.value}"
+            return request
+
+        return httpx2.Client(base_url=settings.base_url, headers=settings.headers, auth=sign, **network)
 
     def agent(self, *args: Any, **kwargs: Any) -> Any:
         raise AirflowOptionalProviderFeatureException(

@@ -7,36 +7,69 @@ from typing import Any
 import httpx2
 
 from airflow_consult.a2a._connection import HttpSettings
+from airflow_consult.a2a._oauth import OAuthClient, Token
 from airflow_consult.contract import ManagedAgentInvocationError
-from airflow_consult.contract.adapter import Exchange, register_secret
+from airflow_consult.contract.adapter import Exchange, Shared, is_transient_status, register_secret
 from airflow_consult.contract.adapter.http import Api, error_body, new_client
 
 _MOST_REDIRECTS = 5
-_CREDENTIAL_HEADER = re.compile("auth|cookie|key|secret|token")
+_CREDENTIAL_HEADER = re.compile(
+    "authorization|cookie|credential|jwt|password|secret|token|auth$|(api|app|access|auth|functions|subscription).?key"
+)
+# AgentCore gives each request without it a new machine, which knows no task. Other servers ignore it.
+_SESSION_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 
 
-def connect(settings: HttpSettings) -> tuple[HttpSettings, httpx2.Client]:
-    """Return the settings with the client that all of a connection's agents share."""
-    for name, value in settings.headers.items():
-        if _CREDENTIAL_HEADER.search(name) and (token := value.rpartition(" ")[2]) in settings.secrets:
-            register_secret(token)
-    proxy = settings.proxy or (None if settings.trust_env else "")
-    client = new_client(verify=settings.tls, proxy=proxy, headers=settings.headers)
-    client.headers["Accept"] = "application/json"
-    return settings, client
+class Access:
+    """The client and the token that all of a connection's agents share."""
+
+    def __init__(self, settings: HttpSettings) -> None:
+        for name, value in settings.headers.items():
+            if _CREDENTIAL_HEADER.search(name) and (token := value.rpartition(" ")[2]) in settings.secrets:
+                register_secret(token)
+        self.settings, self._token = settings, Shared[Token](Token.is_fresh)
+        self.client = self._new_client(settings.headers)
+
+    def token(self) -> str | None:
+        oauth = self.settings.oauth
+        return oauth and self._token.get(lambda: self._fetch(oauth)).value
+
+    def _new_client(self, headers: httpx2.Headers | None = None) -> httpx2.Client:
+        proxy = self.settings.proxy or (None if self.settings.trust_env else "")
+        client = new_client(verify=self.settings.tls, proxy=proxy, headers=headers)
+        client.headers["Accept"] = "application/json"
+        return client
+
+    def _fetch(self, oauth: OAuthClient) -> Token:
+        try:
+            with self._new_client() as client:  # The agent's headers are not for the token endpoint.
+                token = oauth.fetch(client)
+        except (httpx2.HTTPStatusError, ValueError) as error:
+            if isinstance(error, httpx2.HTTPStatusError) and is_transient_status(error.response.status_code):
+                raise
+            remedy = "Check the connection's login, password, token_endpoint and scope."
+            raise ManagedAgentInvocationError(str(error), remedy=remedy) from None
+        register_secret(token.value)
+        return token
 
 
 class Server(Api):
     """The server behind a connection. Its paths are whole URLs, as cards give them."""
 
-    def __init__(self, client: httpx2.Client, settings: HttpSettings, call: Exchange[Any]) -> None:
-        super().__init__(client, call)
-        self._base_url, self.address = settings.base_url, str(settings.base_url).rstrip("/")
-        call.secrets = settings.secrets  # Airflow masks only the extras that it knows by name.
+    def __init__(self, access: Access, call: Exchange[Any]) -> None:
+        super().__init__(access.client, call, self._headers)
+        self._access, self.owns = access, access.settings.owns
+        self.address = str(access.settings.base_url).rstrip("/")
+        self.names_its_session = _SESSION_HEADER in access.settings.headers
+        self.session = ""
+        call.secrets = access.settings.secrets  # Airflow masks only the extras that it knows by name.
 
-    def owns(self, url: httpx2.URL) -> bool:
-        """Tell whether ``url`` may be given the connection's credentials."""
-        return (url.scheme, url.netloc) == (self._base_url.scheme, self._base_url.netloc) and not url.userinfo
+    def _headers(self) -> dict[str, str]:
+        headers = {} if self.names_its_session else {_SESSION_HEADER: self.session}
+        if token := self._access.token():
+            self.call.secrets = (token, *self._access.settings.secrets)
+            headers["Authorization"] = f"Bearer {token}"
+        return headers
 
     def url(self, path: str) -> str:
         return path

@@ -1,21 +1,26 @@
 """The AgentCore hook, as Dag files see it. Importing it imports no SDK."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from airflow_consult.amazon import _sdk
-from airflow_consult.amazon._binding import AgentArn, AgentCoreOptions
+from airflow_consult.amazon._binding import AgentArn, AgentCoreOptions, check_kind
 from airflow_consult.contract import (
+    BoundManagedAgent,
     ManagedAgentCapabilities,
     ManagedAgentError,
     ManagedAgentRef,
-    ManagedAgentResponse,
 )
-from airflow_consult.contract.adapter import Consultation, Exchange, VendorHook
+from airflow_consult.contract.adapter import DelegatingVendorHook, Exchange, is_template
+
+if TYPE_CHECKING:
+    from airflow_consult.amazon._client import Client
 
 _CAPABILITIES = ManagedAgentCapabilities(sessions=True, structured_output=True, usage=True, trace=True)
 
 
-class BedrockAgentCoreHook(VendorHook[AgentCoreOptions], _sdk.BedrockAgentCoreHook):
+class BedrockAgentCoreHook(DelegatingVendorHook[AgentCoreOptions], _sdk.BedrockAgentCoreHook):
     """Reach runtimes and harnesses on Amazon Bedrock AgentCore: ``hook.agent(arn)``.
 
     :param aws_conn_id: The connection. Only ``None``, or a missing ``aws_default``, uses the worker's own
@@ -28,6 +33,13 @@ class BedrockAgentCoreHook(VendorHook[AgentCoreOptions], _sdk.BedrockAgentCoreHo
     agent_platform = "aws.bedrock_agentcore"
     options_class = AgentCoreOptions
     default_timeout = 60 * 60.0  # AgentCore ends a stream after an hour, and a plain request sooner.
+
+    def agent(self, agent: str, **options: Any) -> BoundManagedAgent:
+        """Return the client for the runtime or harness with this ARN, or with a template that gives one."""
+        bound = super().agent(agent, **options)
+        if not is_template(agent):
+            check_kind(AgentArn.parse(agent), options)
+        return bound
 
     def resolve_agent(self, agent: str) -> ManagedAgentRef:
         """Name the runtime or harness, with its endpoint as the version."""
@@ -43,19 +55,29 @@ class BedrockAgentCoreHook(VendorHook[AgentCoreOptions], _sdk.BedrockAgentCoreHo
         """Everything but background runs."""
         return _CAPABILITIES
 
-    def consult(self, call: Consultation[AgentCoreOptions]) -> ManagedAgentResponse:
-        from airflow_consult.amazon._invoke import invoke
+    def capabilities_with(self, agent: str, options: Mapping[str, Any]) -> ManagedAgentCapabilities:
+        """A2A has background runs and no usage. A triggerer is not given headers, as they may be secret."""
+        if options.get("protocol") != "a2a":
+            return self.get_agent_capabilities(agent)
+        return replace(_CAPABILITIES, usage=False, background=not options.get("headers"))
+
+    def delegate(self, call: Exchange[AgentCoreOptions]) -> object:
+        from airflow_consult.amazon._invoke import A2ARuntime, Agent
 
         arn = AgentArn.parse(call.agent)
-        return invoke(self.cached(arn.region, lambda: self._new_client(arn.region)), arn, call)
+        agent = Agent(arn, lambda: self.cached(arn.region, lambda: self._new_client(arn.region)), call)
+        if call.options.protocol != "a2a":
+            return agent
+        # Version 0.3 comes first, as it needs no header to get through to the runtime.
+        return A2ARuntime(agent, self.cached(arn, lambda: ["0.3", "1.0"]))
 
     def sort_error(self, error: Exception, call: Exchange[AgentCoreOptions]) -> ManagedAgentError | None:
         from airflow_consult.amazon._errors import sort_error
 
         return sort_error(error, call)
 
-    def _new_client(self, region: str) -> Any:
-        from airflow_consult.amazon._client import new_client
+    def _new_client(self, region: str) -> "Client":
+        from airflow_consult.amazon._client import Client
 
         connection = self._connection()
-        return new_client(self._credential_hook(connection, region), connection)
+        return Client(self._credential_hook(connection, region), connection)

@@ -1,21 +1,26 @@
 """The Foundry hook, as Dag files see it. Importing it imports no SDK."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from airflow_consult.azure import _sdk
-from airflow_consult.azure._binding import AgentId, FoundryOptions, check_options, takes_invocations
+from airflow_consult.azure._binding import AgentId, FoundryOptions, check_options, protocol_of
 from airflow_consult.contract import BoundManagedAgent, ManagedAgentCapabilities, ManagedAgentRef
 from airflow_consult.contract.adapter import DelegatingVendorHook, Exchange, is_template
 
 _INVOCATIONS = ManagedAgentCapabilities(sessions=True, structured_output=True, usage=True, trace=True)
-_RESPONSES = replace(_INVOCATIONS, background=True)
+_CAPABILITIES = {
+    "invocations": _INVOCATIONS,
+    "responses": replace(_INVOCATIONS, background=True),
+    "a2a": replace(_INVOCATIONS, background=True, usage=False),
+}
 
 
 class FoundryAgentHook(DelegatingVendorHook[FoundryOptions], _sdk.FoundryAgentHook):
     """Reach hosted and prompt agents on Azure AI Foundry: ``hook.agent("name")``.
 
-    For a hosted agent that speaks the invocations protocol, the id is ``"name/invocations"``.
+    For the other protocols, the id is ``"name/invocations"`` or ``"name/a2a"``.
 
     :param azure_conn_id: The connection. Only ``None``, or an ``azure_ai_agents_default`` that is missing
         or has no credentials, uses the worker's own identity.
@@ -28,27 +33,35 @@ class FoundryAgentHook(DelegatingVendorHook[FoundryOptions], _sdk.FoundryAgentHo
     def agent(self, agent: str, **options: Any) -> BoundManagedAgent:
         """Return the client for one agent.
 
-        :param agent: ``"name"`` or ``"name/invocations"``, or a template that gives it.
-        :param options: ``keep_session`` and ``max_response_bytes``; for invocations, also ``input_key`` and
-            ``text_key``.
+        :param agent: The agent's id, or a template that gives it.
+        :param options: ``keep_session``, ``max_response_bytes``, ``version`` and ``protocol``; for
+            invocations, also those that shape a payload.
         """
         bound = super().agent(agent, **options)
-        if not (takes_invocations(agent) or is_template(agent)):
+        if not is_template(agent):
             check_options(agent, options)
         return bound
 
     def resolve_agent(self, agent: str) -> ManagedAgentRef:
-        """Name the agent. Its endpoint chooses the version."""
+        """Name the agent and its protocol."""
         return ManagedAgentRef(self.agent_platform, str(AgentId.parse(agent)))
 
     def get_agent_capabilities(self, agent: str) -> ManagedAgentCapabilities:
-        """Everything, except that the invocations protocol has no background runs."""
-        return _INVOCATIONS if takes_invocations(agent) else _RESPONSES
+        """Everything, except that invocations have no background runs, and A2A has no usage."""
+        return self.capabilities_with(agent, {})
+
+    def capabilities_with(self, agent: str, options: Mapping[str, Any]) -> ManagedAgentCapabilities:
+        return _CAPABILITIES[protocol_of(agent, options)]
 
     def delegate(self, call: Exchange[FoundryOptions]) -> object:
+        from airflow_consult.azure._a2a import A2AAgent
         from airflow_consult.azure._invocations import Invocations
         from airflow_consult.azure._project import Project
         from airflow_consult.azure._responses import Responses
 
-        protocol = Invocations if takes_invocations(call.agent) else Responses
-        return protocol(self.connected(lambda: Project(self._access())), call)
+        given = {name: getattr(call.options, name) for name in call.options.model_fields_set}
+        check_options(call.agent, given)
+        protocols = {"responses": Responses, "invocations": Invocations, "a2a": A2AAgent}
+        return protocols[protocol_of(call.agent, given)](
+            lambda: self.connected(lambda: Project(self._access())), call
+        )

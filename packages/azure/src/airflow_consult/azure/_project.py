@@ -11,13 +11,13 @@ from airflow_consult.contract.adapter.http import new_client
 from azure.core.credentials import AccessToken
 from azure.core.exceptions import AzureError, ClientAuthenticationError, ServiceResponseError
 
-_AUDIENCE = "https://ai.azure.com/.default"
 _MARGIN_SECONDS = 120
 
 
 class Project:
     def __init__(self, access: Access) -> None:
         self.endpoint, self.client = access.endpoint, new_client()
+        self.a2a_versions, self._scope = ["1.0", "0.3"], access.scope
         self._credential = access.credential(
             retry_total=0,  # The SDK would sleep between retries, where no deadline can reach it.
             raw_response_hook=_raise_for_outage,
@@ -30,7 +30,7 @@ class Project:
 
     def _fetch(self) -> AccessToken:
         try:
-            return self._credential.get_token(_AUDIENCE)
+            return self._credential.get_token(self._scope)
         except ClientAuthenticationError as error:
             # The SDK gives this one class to a wrong secret and to an outage alike.
             cause = error.__cause__

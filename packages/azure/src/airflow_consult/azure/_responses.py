@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from airflow_consult.azure._binding import FoundryOptions, check_options
+from airflow_consult.azure._binding import FoundryOptions
 from airflow_consult.azure._endpoint import SANDBOX_HEADER, AgentEndpoint, failure_of
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentResponse, ManagedAgentRun
 from airflow_consult.contract.adapter import Consultation, new_session_id, path_segment
@@ -15,6 +15,13 @@ _RUNNING = ("queued", "in_progress")
 
 
 class Responses(AgentEndpoint):
+    _through_project = False
+
+    def url(self, path: str) -> str:
+        if self._through_project:
+            return f"{self.project.endpoint}/openai/v1/{path.removeprefix('protocols/openai/')}"
+        return super().url(path)
+
     def consult(self, call: Consultation[FoundryOptions]) -> ManagedAgentResponse:
         response, conversation = self._create(call)
         return call.respond(_answer_in(response), session_id=conversation)
@@ -24,36 +31,45 @@ class Responses(AgentEndpoint):
         if dig(response, "status") not in _RUNNING:
             return call.respond(_answer_in(response), session_id=conversation)
         ids = {"response": _id_of(response, "response"), "conversation": conversation}
+        ids |= {"version": call.options.version, "route": "project" if self._through_project else None}
         if call.ownership != "named":
             ids |= {"own_conversation": conversation, "own_sandbox": self.sandbox}
         return ManagedAgentRun({name: value for name, value in ids.items() if value})
 
     def poll(self, run: ManagedAgentRun) -> ManagedAgentResponse | None:
-        response = self.fetch("GET", f"{_RESPONSES}/{path_segment(run.ids['response'])}")
+        response = self.fetch("GET", self._path_of(run))
         if dig(response, "status") in _RUNNING:
             return None
         self.call.run_ended = True
+        _check_version(response, run.ids.get("version"))
         return self.call.respond(_answer_in(response), session_id=run.ids.get("conversation"))
 
     def cancel(self, run: ManagedAgentRun) -> None:
-        self.end("POST", f"{_RESPONSES}/{path_segment(run.ids['response'])}/cancel", already_over=(400, 404))
+        self.end("POST", f"{self._path_of(run)}/cancel", already_over=(400, 404))
 
     def release(self, run: ManagedAgentRun) -> None:
+        self._through_project = "route" in run.ids
         # A run in the caller's conversation lists nothing as its own.
         if self.call.must_release("kept" if "conversation" in run.ids else "one_off"):
             self.delete_sandbox(run.ids.get("own_sandbox"))
             self._delete_conversation(run.ids.get("own_conversation"))
 
+    def _path_of(self, run: ManagedAgentRun) -> str:
+        self._through_project = "route" in run.ids
+        return f"{_RESPONSES}/{path_segment(run.ids['response'])}"
+
     def _create(self, call: Consultation[FoundryOptions], **fields: object) -> tuple[Any, str | None]:
         """Send the request. Return the response, and the conversation that it belongs to."""
-        check_options(call.agent, call.request.vendor_options)
         body, named, conversation = {"input": _input(call), **fields}, call.request.session_id, None
-        if call.is_one_off:
+        if version := call.options.version:
+            body |= self._pinned(call, version)
+        elif call.is_one_off:
             # We choose the sandbox's id, so that we can delete it even if no reply comes.
             body["agent_session_id"] = self.sandbox = new_session_id()
-        else:
+        if not call.is_one_off:
             body["conversation"] = conversation = named.strip() if named else self._open_conversation(call)
-        call.release_session("the sandbox", lambda: self.delete_sandbox(self.sandbox), if_sent=True)
+        if not version:
+            call.release_session("the sandbox", lambda: self.delete_sandbox(self.sandbox), if_sent=True)
         try:
             with self.open("POST", _RESPONSES, body, starts_run=True) as reply:
                 response = self.read_json(reply)
@@ -65,7 +81,23 @@ class Responses(AgentEndpoint):
             raise
         # A hosted agent always names its sandbox, so a reply that names none is a prompt agent's.
         self.sandbox = reply.headers.get(SANDBOX_HEADER) or _sandbox_of(response)
+        if dig(response, "status") not in _RUNNING:
+            _check_version(response, version)
         return response, conversation
+
+    def _pinned(self, call: Consultation[FoundryOptions], version: str) -> dict[str, Any]:
+        """Return what chooses a version: a hosted agent's sandbox, or a prompt agent's reference."""
+        self.sandbox = new_session_id()
+        call.release_later("the sandbox", lambda: self.delete_sandbox(self.sandbox))
+        if not self.open_sandbox(version):
+            self.sandbox, self._through_project = None, True
+            return {"agent_reference": {"type": "agent_reference", "name": self.name, "version": version}}
+        if not call.is_one_off:
+            raise ValueError(
+                f"A conversation with {call.ref} has a sandbox that Foundry chooses, so it cannot be pinned. "
+                "Leave version out, and choose the version in the agent's endpoint."
+            )
+        return {"agent_session_id": self.sandbox}
 
     def _open_conversation(self, call: Consultation[FoundryOptions]) -> str:
         created = self.fetch("POST", _CONVERSATIONS, {})
@@ -92,6 +124,13 @@ def _answer_in(response: Any) -> Answer:
             f"The response is {status}, not completed.", remedy="Look in the agent's own logs."
         )
     return read_openai_response(response)
+
+
+def _check_version(response: Any, pinned: str | None) -> None:
+    if pinned and (answered := dig(response, "agent_reference", "version")) not in (None, "", pinned):
+        raise ManagedAgentInvocationError(
+            f"Version {answered!r} answered in place of {pinned!r}.", remedy="Check the agent's versions."
+        )
 
 
 def _input(call: Consultation[FoundryOptions]) -> str | list[dict[str, str]]:

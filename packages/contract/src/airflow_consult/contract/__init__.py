@@ -9,7 +9,7 @@ from airflow_consult.contract._errors import (
     ManagedAgentTransientError,
     bucket_of,
 )
-from airflow_consult.contract._failover import FailoverManagedAgentClient
+from airflow_consult.contract._group.client import FailoverManagedAgentClient
 from airflow_consult.contract._hook import BackgroundRunsMixin, BaseManagedAgentHook, BoundManagedAgent
 from airflow_consult.contract._values import (
     ManagedAgentCapabilities,

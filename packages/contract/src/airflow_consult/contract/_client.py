@@ -72,7 +72,8 @@ def job_for(client: Any, request: ManagedAgentRequest) -> Job[ManagedAgentRespon
     )
 
     def mark_error(error: BaseException | None) -> None:
-        if error and job.inner_jobs > 1:  # The last call's error says nothing of the earlier calls.
+        # Only the error of a wrapper's one call of ours shows that nothing ran.
+        if error and job.inner_jobs and (job.inner_jobs > 1 or job.inner_error is not error):
             mark(error, never_ran=False, retry_after=retry_after(error))
 
     return job.on_outcome(mark_error)

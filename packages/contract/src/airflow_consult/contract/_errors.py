@@ -1,10 +1,19 @@
 """The three buckets of failure, and what else an error can say about the call that raised it."""
 
-from typing import Any, Literal, Self
+import re
+from typing import Any, Literal, Self, TypeVar
 
 from airflow_consult.contract._compat.apache import also_apaches, apache_error
 
 Bucket = Literal["rejected", "terminal", "transient"]
+ErrorT = TypeVar("ErrorT", bound=BaseException)
+
+# A mistake in the caller's arguments or in a hook's code, which a retry would repeat. SDKs subclass these.
+_BUGS = frozenset(
+    {ValueError, TypeError, KeyError, IndexError, AttributeError, NameError, UnboundLocalError}
+    | {ImportError, ModuleNotFoundError, AssertionError, NotImplementedError, ZeroDivisionError}
+)
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
 class ManagedAgentError(Exception):
@@ -41,7 +50,7 @@ class ManagedAgentTimeout(ManagedAgentTransientError, TimeoutError):
 
 def timed_out(subject: object, seconds: float | None) -> ManagedAgentTimeout:
     return ManagedAgentTimeout(
-        f"{subject} did not answer within {seconds:g} s. Try again, or allow it more time."
+        f"{subject} did not answer within {seconds:.4g} s. Try again, or allow it more time."
     )
 
 
@@ -54,8 +63,7 @@ def bucket_of(error: BaseException) -> Bucket:
     if isinstance(error, (ManagedAgentRejected, apache_error("ManagedAgentRejected") or ())):
         return "rejected"
     terminal = (ManagedAgentInvocationError, apache_error("ManagedAgentInvocationError") or ())
-    # A plain ValueError or TypeError is the caller's mistake, and a retry would repeat it.
-    if isinstance(error, terminal) or type(error) in (ValueError, TypeError):
+    if isinstance(error, terminal) or type(error) in _BUGS:
         return "terminal"
     return "transient"
 
@@ -79,3 +87,36 @@ def retry_after(error: BaseException) -> float | None:
     """Return the seconds that the platform asked callers to wait, if it did."""
     seconds = vars(error).get("retry_after")
     return seconds if isinstance(seconds, int | float) else None
+
+
+def no_access(error: ErrorT) -> ErrorT:
+    """Mark a failure to read a connection, to sign in or to be let in, which says nothing of the agent.
+
+    The hook then reads its connection again, and a background run is not given up.
+    """
+    vars(error)["lacks_access"] = True
+    return error
+
+
+def lacks_access(error: BaseException) -> bool:
+    return "lacks_access" in vars(error)
+
+
+def pause(error: ErrorT) -> ErrorT:
+    """Mark the error of an agent that waits for a person. A standby might act without asking."""
+    vars(error)["is_pause"] = True
+    return error
+
+
+def is_pause(error: BaseException) -> bool:
+    return "is_pause" in vars(error)
+
+
+def storable(text: str) -> str:
+    """Return remote text with U+FFFD for each NUL and lone surrogate, which PostgreSQL refuses."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def described(error: BaseException) -> str:
+    """Return the error's class, message and notes, for one line of a log."""
+    return " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])

@@ -49,6 +49,15 @@ class BaseManagedAgentHook(ABC):
     def check_agent_options(self, options: Mapping[str, Any]) -> None:  # noqa: B027
         """Raise ``ValueError`` for options that this hook does not take. By default it takes any."""
 
+    @property
+    def templated_options(self) -> tuple[str, ...]:
+        """The options whose text is rendered, as an agent's id is. By default there are none."""
+        return ()
+
+    def capabilities_with(self, agent: str, options: Mapping[str, Any]) -> ManagedAgentCapabilities:
+        """Say what the agent can do when it is bound with ``options``. By default they change nothing."""
+        return self.get_agent_capabilities(agent)
+
     def agent(self, agent: str, **options: Any) -> "BoundManagedAgent":
         """Return the client for one agent.
 
@@ -79,7 +88,7 @@ class BackgroundRunsMixin(ABC):
     def poll_agent(
         self, agent: str, run: ManagedAgentRun, options: Mapping[str, Any]
     ) -> ManagedAgentResponse | None:
-        """Return the answer, or ``None`` while the run goes on or the platform is briefly out of reach.
+        """Return the answer, or ``None`` while the run goes on or the platform is out of reach.
 
         It changes nothing, so it can be repeated. An error means that the run will give no answer.
         """
@@ -98,6 +107,7 @@ class BoundManagedAgent(JobClient):
     hook: BaseManagedAgentHook
     agent: str
     options: Mapping[str, Any] = field(default_factory=dict)
+    _is_rendered = False  # What a template gave stays text, even if it looks like another template.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", FrozenMapping(self.options))
@@ -122,7 +132,7 @@ class BoundManagedAgent(JobClient):
     @property
     def capabilities(self) -> ManagedAgentCapabilities:
         """What it can do."""
-        return self.hook.get_agent_capabilities(self.agent)
+        return self.hook.capabilities_with(self.agent, self.options)
 
     @property
     def platform_timeout(self) -> float | None:
@@ -160,18 +170,39 @@ class BoundManagedAgent(JobClient):
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         """Raise ``ValueError`` if a request could not carry these ``vendor_options``."""
-        self.hook.check_agent_options({**self.options, **options})
+        self.hook.check_agent_options(self._options_with(options))
+        for template in self._templates_in(options):
+            raise ValueError(f"{template!r} is not rendered in vendor_options. Give it to hook.agent(...).")
 
     def rendered(self, render: Render) -> Self:
-        """Return an agent whose templated connection and agent ids have been passed through ``render``."""
+        """Return an agent whose templated ids and options have been passed through ``render``."""
         hook, agent = self.hook, self.agent
         if is_template(connection := connection_id(hook)):
             hook = unused_copy(hook, str(render(str(connection))).strip())
         if is_template(agent):
             agent = str(render(agent)).strip()
         twin = copy.copy(self)  # Unlike replace, it suits a subclass with a constructor of its own.
-        vars(twin).update(hook=hook, agent=agent)
+        options = self.options if self._is_rendered else self._rendered_options(self.options, render)
+        vars(twin).update(hook=hook, agent=agent, options=options, _is_rendered=True)
         return twin
+
+    def _rendered_options(self, options: Mapping[str, Any], render: Render) -> Mapping[str, Any]:
+        names = options.keys() & self.hook.templated_options
+        changed = {name: _with_text_rendered(options[name], render) for name in sorted(names)}
+        return FrozenMapping({**options, **changed}) if changed else options
+
+    def _templates_in(self, options: Mapping[str, Any]) -> list[str]:
+        found: dict[str, str] = {}
+        self._rendered_options(options, lambda template: found.setdefault(template, template))
+        return list(found)
+
+    def _options_with(self, added: Mapping[str, Any]) -> dict[str, Any]:
+        """Lay a request's options over the agent's. Fields that it adds to a payload replace no others."""
+        options = {**self.options, **added}
+        for name in self.hook.templated_options:
+            if isinstance(self.options.get(name), Mapping) and isinstance(added.get(name), Mapping):
+                options[name] = {**self.options[name], **added[name]}
+        return options
 
     def _prepared(self, request: ManagedAgentRequest) -> ManagedAgentRequest:
         """Refuse what the agent cannot do, and add its own options."""
@@ -183,6 +214,11 @@ class BoundManagedAgent(JobClient):
                         f"The id {name!r} is still a template, so nothing was sent. Ids are rendered under "
                         "AgentOperator and ManagedAgentOperator; in a plain task, pass the final id."
                     )
+            for template in () if self._is_rendered else self._templates_in(self.options):
+                raise ManagedAgentInvocationError(
+                    f"An option still holds the template {template!r}, so nothing was sent. In a plain "
+                    "task, pass the final value; if it is plain text, pass it in vendor_options."
+                )
             if request.session_id is not None and not self.capabilities.sessions:
                 raise ValueError(
                     f"{self.agent} keeps no conversations, so it cannot continue one. "
@@ -193,7 +229,7 @@ class BoundManagedAgent(JobClient):
             raise
         if not self.options:
             return request
-        return replace(request, vendor_options={**self.options, **request.vendor_options})
+        return replace(request, vendor_options=self._options_with(request.vendor_options))
 
     def _background(self) -> BackgroundRunsMixin:
         if not (isinstance(self.hook, BackgroundRunsMixin) and self.capabilities.background):
@@ -207,3 +243,11 @@ class BoundManagedAgent(JobClient):
             raise empty_answer(ref)
         _telemetry.tokens_spent(ref, response.usage)
         return replace(response, answered_by=ref)
+
+
+def _with_text_rendered(value: Any, render: Render) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_text_rendered(item, render) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_text_rendered(item, render) for item in value]
+    return str(render(value)) if is_template(value) else value

@@ -8,7 +8,7 @@ from airflow_consult.contract._hook import BoundManagedAgent
 
 
 def templates_in(client: object) -> dict[str, str]:
-    """Return the connection and agent ids in ``client`` that are templates, each mapped to itself."""
+    """Return the ids and options in ``client`` that are templates, each mapped to itself."""
     found: dict[str, str] = {}
     if callable(render := getattr(client, "rendered", None)):
         render(lambda template: found.setdefault(template, template))

@@ -2,13 +2,17 @@
 
 Subclass :class:`ManagedAgentConformance` in a test module, and say how to start the platform's emulator and
 how to bind an agent. If the agent lacks sessions or background runs, one test checks that a request for them
-is refused, and the other tests of that capability are skipped.
+is refused, and the other tests of that capability are skipped. So are those of a fault that the emulator
+cannot stage.
 """
 
 import asyncio
+import contextlib
 import copy
 import itertools
+import multiprocessing
 import pickle
+import socket
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -42,6 +46,8 @@ REQUEST = ManagedAgentRequest(prompt=PROMPT, timeout=60)
 # How long to wait for something that should take a second at most. Generous, for busy machines.
 PATIENCE_SECONDS = 10.0
 
+_earlier_threads: list[threading.Thread] = []  # Another test's releases may still be trying.
+
 
 def eventually(condition: Callable[[], object]) -> bool:
     """Tell whether ``condition`` comes true soon."""
@@ -73,9 +79,9 @@ class ManagedAgentConformance(ABC):
 
     @pytest.fixture
     def emulator(self, monkeypatch: pytest.MonkeyPatch) -> Iterator[Emulator]:
+        _earlier_threads[:] = threading.enumerate()
         with self.create_emulator() as emulator:
-            for name, value in emulator.environment(CONN_ID).items():
-                monkeypatch.setenv(name, value)
+            _connect(emulator, monkeypatch)
             yield emulator
 
     @pytest.fixture
@@ -163,9 +169,17 @@ class ManagedAgentConformance(ABC):
     def test_transient_errors(self, emulator: Emulator, agent: BoundManagedAgent, kind: Failure) -> None:
         """Let the SDK's error through, and turn its retries off."""
         emulator.script(emulator.failure(kind))
-        assert bucket_of(_error_from(agent)) == "transient"
+        error = _error_from(agent)
+        assert bucket_of(error) == "transient"
+        assert agent.ref.name in " ".join([str(error), *getattr(error, "__notes__", ())])
         assert len(emulator.invocations) == 1
         assert not emulator.open_sessions
+
+    def test_busy_is_transient(self, emulator: Emulator, agent: BoundManagedAgent) -> None:
+        with _skipping_if_it_cannot_be_staged():
+            emulator.script(emulator.busy())
+        assert bucket_of(_error_from(agent)) == "transient"
+        assert len(emulator.invocations) == 1
 
     def test_a_block_is_a_rejection(self, emulator: Emulator, agent: BoundManagedAgent) -> None:
         emulator.script(emulator.blocked())
@@ -247,6 +261,51 @@ class ManagedAgentConformance(ABC):
         assert texts == [f"To {prompt}" for prompt in prompts]
         assert not emulator.open_sessions
 
+    # A connection is never shared with another process, or trusted after a long silence.
+
+    def test_forked_processes_get_their_own_answers(self, warm_agent: BoundManagedAgent) -> None:
+        """Keep clients in ``cached``, which builds them again after a fork."""
+
+        def ask(process: int) -> None:
+            for prompt in (f"Question {process}.{number}" for number in range(10)):
+                assert warm_agent.invoke(replace(REQUEST, prompt=prompt, timeout=20)).text.endswith(prompt)
+
+        children = [multiprocessing.get_context("fork").Process(target=ask, args=[n]) for n in range(3)]
+        for child in children:
+            child.start()
+        ask(len(children))
+        for child in children:
+            child.join(REQUEST.timeout)
+            child.kill()
+        assert [child.exitcode for child in children] == [0] * len(children)
+
+    def test_a_connection_that_lay_idle_is_not_used(
+        self, emulator: Emulator, warm_agent: BoundManagedAgent, monkeypatch: pytest.MonkeyPatch
+    ) -> None:
+        with _skipping_if_it_cannot_be_staged():
+            emulator.forget_connections()
+        monotonic = time.monotonic
+        monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 200)
+        assert warm_agent.invoke(REQUEST).text.endswith(PROMPT)
+
+    @pytest.mark.skipif(not hasattr(socket, "TCP_KEEPIDLE"), reason="It reads a socket option of Linux.")
+    def test_a_silent_connection_is_probed(
+        self, agent: BoundManagedAgent, monkeypatch: pytest.MonkeyPatch
+    ) -> None:
+        """Connect on the thread that ``consult`` is called on."""
+        first_probes, connect = [], socket.socket.connect
+
+        def observed_connect(sock: socket.socket, address: Any) -> None:
+            connect(sock, address)
+            is_on = sock.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+            first_probes.append(is_on and sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE))
+
+        monkeypatch.setattr(socket.socket, "connect", observed_connect)
+        agent.invoke(REQUEST)
+        if not first_probes:
+            pytest.skip("The hook opens no socket in Python.")
+        assert all(0 < seconds <= 60 for seconds in first_probes)
+
     # Only the named connection is used, and no option changes the agent or account.
 
     @pytest.mark.parametrize("conn_id", ["no_such_connection", "tenant_{{ params.name }}", ""])
@@ -261,11 +320,44 @@ class ManagedAgentConformance(ABC):
     ) -> None:
         template = self.bind(emulator, "{{ tenant }}")
         with self.create_emulator() as other:
-            for name, value in other.environment("other").items():
-                monkeypatch.setenv(name, value)
+            _connect(other, monkeypatch, "other")
             template.rendered(lambda _: "other").invoke(REQUEST)
             assert (len(emulator.invocations), len(other.invocations)) == (0, 1)
         assert "{{ tenant }}" in repr(template)
+
+    @pytest.mark.parametrize("kind", ["bad_credentials", "forbidden"])
+    def test_the_connection_is_read_again_after_a_refusal(
+        self,
+        emulator: Emulator,
+        warm_agent: BoundManagedAgent,
+        monkeypatch: pytest.MonkeyPatch,
+        kind: Failure,
+    ) -> None:
+        """Raise such an error through ``no_access``, as ``judge`` does."""
+        emulator.script(emulator.failure(kind))
+        with self.create_emulator() as corrected:
+            _connect(corrected, monkeypatch)
+            _error_from(warm_agent)
+            assert warm_agent.invoke(REQUEST).text.endswith(PROMPT)
+
+    def test_credentials_may_change_while_the_agent_works(
+        self, emulator: Emulator, agent: BoundManagedAgent, monkeypatch: pytest.MonkeyPatch
+    ) -> None:
+        """Take the credentials from ``cached`` or ``connected`` for each request, releases included."""
+
+        def rotate() -> None:
+            emulator.rotate_credentials()
+            _connect(emulator, monkeypatch)
+
+        def rotate_and_answer(_: object) -> Reply:
+            rotate()
+            return emulator.answer(ANSWER)
+
+        with _skipping_if_it_cannot_be_staged():
+            rotate()
+        emulator.script(rotate_and_answer)
+        assert agent.invoke(REQUEST).text == ANSWER
+        assert not emulator.open_sessions
 
     def test_an_unknown_option_sends_nothing(self, emulator: Emulator, agent: BoundManagedAgent) -> None:
         with pytest.raises(ValueError, match="other_account"):
@@ -291,13 +383,21 @@ class ManagedAgentConformance(ABC):
 
     @pytest.mark.parametrize("stalls", [False, True])
     def test_a_failed_release_costs_no_answer(
-        self, emulator: Emulator, agent: BoundManagedAgent, stalls: bool
+        self, emulator: Emulator, warm_agent: BoundManagedAgent, stalls: bool
     ) -> None:
         failure = emulator.failure("forbidden")
         emulator.release_reply = failure.stalled() if stalls else failure
         emulator.script(emulator.answer(ANSWER))
-        assert agent.invoke(REQUEST).text == ANSWER
-        assert eventually(lambda: not emulator.in_flight)
+        assert warm_agent.invoke(replace(REQUEST, timeout=3)).text == ANSWER
+
+    def test_a_release_is_repeated_after_a_passing_failure(
+        self, emulator: Emulator, warm_agent: BoundManagedAgent
+    ) -> None:
+        emulator.release_reply = emulator.failure("unavailable")
+        threading.Timer(0.3, setattr, [emulator, "release_reply", None]).start()
+        emulator.script(emulator.blocked())
+        _error_from(warm_agent)
+        assert not emulator.open_sessions
 
     def test_a_conversation_continues_or_is_refused(
         self, emulator: Emulator, agent: BoundManagedAgent
@@ -365,6 +465,16 @@ class ManagedAgentConformance(ABC):
         emulator.stop()
         assert agent.poll(run) is None
 
+    def test_a_run_outlasts_a_secrets_backend_that_is_away(
+        self, emulator: Emulator, agent: BoundManagedAgent, monkeypatch: pytest.MonkeyPatch
+    ) -> None:
+        _skip_without_background_runs(agent)
+        emulator.script(emulator.answer(ANSWER).after(0.1))
+        run, stranger = _submitted(agent), self.bind(emulator, "away")
+        assert stranger.poll(run) is None
+        _connect(emulator, monkeypatch, "away")
+        assert _polled_to_the_end(stranger, run).text == ANSWER
+
     def test_a_failed_run_ends_the_polling(self, emulator: Emulator, agent: BoundManagedAgent) -> None:
         """Set ``call.run_ended``, or a transient failure of the run looks like a poll worth repeating."""
         _skip_without_background_runs(agent)
@@ -394,9 +504,24 @@ def _fails_over_at_most_once(agent: BoundManagedAgent) -> bool:
 def _assert_nothing_is_left(emulator: Emulator) -> None:
     assert not emulator.open_sessions, "A session was left open."
     assert eventually(lambda: not emulator.in_flight), "A socket was left open."
-    assert eventually(lambda: all(t.name != "airflow-consult" for t in threading.enumerate())), (
-        "A thread was left running."
-    )
+    assert eventually(lambda: not _our_threads()), "A thread was left running."
+
+
+def _our_threads() -> list[threading.Thread]:
+    return [t for t in threading.enumerate() if t.name == "airflow-consult" and t not in _earlier_threads]
+
+
+def _connect(emulator: Emulator, monkeypatch: pytest.MonkeyPatch, conn_id: str = CONN_ID) -> None:
+    for name, value in emulator.environment(conn_id).items():
+        monkeypatch.setenv(name, value)
+
+
+@contextlib.contextmanager
+def _skipping_if_it_cannot_be_staged() -> Iterator[None]:
+    try:
+        yield
+    except NotImplementedError:
+        pytest.skip("The emulator cannot stage this.")
 
 
 def _skip_without_background_runs(agent: BoundManagedAgent) -> None:

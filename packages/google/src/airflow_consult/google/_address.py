@@ -42,6 +42,10 @@ class Endpoint(NamedTuple):
         prefix = "" if location == "global" else f"{location}-"
         return cls(f"{prefix}aiplatform.googleapis.com")
 
+    @property
+    def url(self) -> str:
+        return f"{'http' if self.is_plain else 'https'}://{self}"
+
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
 

@@ -4,8 +4,8 @@ Given an id that it does not know, an agent may silently start afresh, so a sess
 first. Older agents refuse to be given an id; a named session then carries its name in its state.
 """
 
-import contextlib
 import re
+import threading
 from typing import Any
 
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentResponse
@@ -18,7 +18,8 @@ from google.protobuf.struct_pb2 import Value
 
 _ROLES = {"user": "user", "assistant": "model", "model": "model"}
 _CALLER_CHOSEN_ID = re.compile(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?")
-_PLATFORM_CHOSEN_ID = re.compile(r"[0-9]{10,63}")
+_PLAIN_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
+_NO_SUCH_SESSION = re.compile(r"\bsession\b.{0,200}?\bnot found", re.IGNORECASE)
 _NAME_KEY = "airflow_consult_session"
 
 
@@ -32,11 +33,12 @@ def consult(engine: Engine, call: Consultation[Any]) -> ManagedAgentResponse:
             {"author": role, "invocation_id": "history", "content": {"role": role, "parts": [{"text": text}]}}
             for role, text in history
         ]
-        return call.respond(engine.ask(call, {**arguments, "session_events": events}))
+        return call.respond(engine.ask(call, call.options.payload({**arguments, "session_events": events})))
 
     sessions, name = Sessions(engine, call), call.request.session_id
     session_id = sessions.open() if name is None else sessions.resume(name)
-    answer = engine.ask(call, {**arguments, "session_id": session_id})
+    arguments[call.options.session_key or "session_id"] = session_id
+    answer = engine.ask(call, call.options.payload(arguments))
     return call.respond(answer, session_id=None if call.is_one_off else name or session_id)
 
 
@@ -64,10 +66,15 @@ class Sessions:
     def __init__(self, engine: Engine, call: Consultation[Any]) -> None:
         self._engine, self._call = engine, call
         self._to_delete: str | None = None
+        self._opening = threading.Lock()
 
     def open(self) -> str:
         """Create a session, which is deleted when the call ends unless the caller learns its id."""
         self._call.release_session("the session", self._delete)
+        with self._opening:
+            return self._open()
+
+    def _open(self) -> str:
         if not self._engine.chooses_session_ids:
             # With an id of our own, the session can be deleted even if the reply is lost.
             self._to_delete = new_session_id()
@@ -86,12 +93,15 @@ class Sessions:
     def resume(self, name: str) -> str:
         """Return the id of the conversation called ``name``, creating it only if there is none."""
         fitted = fitted_session_id(name, _CALLER_CHOSEN_ID)
-        likeliest = name if _PLATFORM_CHOSEN_ID.fullmatch(name) else fitted
-        # A missing session and a failed look-up raise alike, so only the list can show that there is none.
-        with contextlib.suppress(GoogleAPICallError):
-            if member(self._manage("get_session", session_id=likeliest), "id").string_value == likeliest:
-                return likeliest
-        if found := self._listed(name, fitted):
+        # A session that was made elsewhere may have an id that we would not have chosen.
+        ids = dict.fromkeys([name, fitted] if _PLAIN_ID.fullmatch(name) else [fitted])
+        is_in_doubt = False
+        for session_id in ids:
+            if exists := self._exists(session_id):
+                return session_id
+            is_in_doubt |= exists is None
+        # The list grows with the user's sessions, so it is read only if a look-up has failed.
+        if is_in_doubt and (found := self._listed(name, fitted)):
             return found
         try:
             return self._create(session_id=fitted, state={_NAME_KEY: fitted})
@@ -103,6 +113,14 @@ class Sessions:
             return found
         created = self._create(state={_NAME_KEY: fitted})
         return self._listed(name, fitted) or created  # Processes that start together settle on one.
+
+    def _exists(self, session_id: str) -> bool | None:
+        """Tell whether there is such a session, or return ``None`` if the look-up does not show it."""
+        try:
+            found = member(self._manage("get_session", session_id=session_id), "id").string_value
+        except GoogleAPICallError as error:
+            return False if agent_raised(error) and _NO_SUCH_SESSION.search(error.message) else None
+        return True if found == session_id else None
 
     def _listed(self, name: str, fitted: str) -> str | None:
         listing = member(self._manage("list_sessions"), "sessions")
@@ -122,8 +140,9 @@ class Sessions:
         return session_id
 
     def _delete(self) -> None:
-        if self._to_delete:
-            self._manage("delete_session", session_id=self._to_delete)
+        with self._call.scope.holding(self._opening):  # A deletion must not overtake the creation.
+            if self._to_delete:
+                self._manage("delete_session", session_id=self._to_delete)
 
     def _manage(self, action: str, *, finishing: bool = False, **arguments: Any) -> Value:
         engine = self._engine

@@ -1,5 +1,8 @@
 """gRPC channels to an endpoint."""
 
+import contextlib
+import threading
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -11,6 +14,9 @@ from google.auth.transport.requests import Request
 from google.cloud.aiplatform_v1 import ReasoningEngineExecutionServiceClient
 
 _LARGEST_MESSAGE = 2**31 - 1
+_LARGEST_ERROR = 16_000_000
+# A server limits the calls on one connection, often to 100, and the rest would wait, releases included.
+_CALLS_PER_CHANNEL = 8
 _OPTIONS = {
     "grpc.enable_retries": 0,
     "grpc.service_config_disable_resolution": 1,
@@ -18,6 +24,14 @@ _OPTIONS = {
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
     "grpc.use_local_subchannel_pool": 1,
+    # A NAT gateway forgets a connection that is silent while the agent thinks, or that lies idle.
+    "grpc.keepalive_time_ms": 45_000,
+    "grpc.keepalive_timeout_ms": 20_000,
+    "grpc.http2.max_pings_without_data": 0,
+    "grpc.client_idle_timeout_ms": 30_000,
+    # An error may quote the whole request, and past these limits gRPC would report it as a throttle.
+    "grpc.max_metadata_size": _LARGEST_ERROR,
+    "grpc.absolute_max_metadata_size": _LARGEST_ERROR,
     # Each call reads its own reply, with no relay thread between.
     "SingleThreadedUnaryStream": 1,
 }
@@ -31,6 +45,27 @@ def open_channel(endpoint: Endpoint, max_message_bytes: int = _LARGEST_MESSAGE) 
     if endpoint.is_plain:
         return grpc.insecure_channel(f"ipv4:{endpoint}", [*options, ("grpc.enable_http_proxy", 0)])
     return grpc.secure_channel(f"dns:///{endpoint}", grpc.ssl_channel_credentials(), options)
+
+
+class Channels:
+    """As many channels as the calls in flight need. gRPC closes the connection of one that lies idle."""
+
+    def __init__(self, endpoint: Endpoint, max_message_bytes: int) -> None:
+        self._open = partial(open_channel, endpoint, max_message_bytes)
+        self._calls: dict[Any, int] = {}
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[Any]:
+        with self._lock:
+            with_room = (channel for channel, calls in self._calls.items() if calls < _CALLS_PER_CHANNEL)
+            channel = next(with_room, None) or self._open()
+            self._calls[channel] = self._calls.get(channel, 0) + 1
+        try:
+            yield channel
+        finally:
+            with self._lock:
+                self._calls[channel] -= 1
 
 
 def sdk_client(endpoint: Endpoint, credentials: Any) -> ReasoningEngineExecutionServiceClient:

@@ -10,7 +10,7 @@ from airflow_consult.contract import (
     ManagedAgentInvocationError,
     ManagedAgentTransientError,
 )
-from airflow_consult.contract.adapter import Exchange
+from airflow_consult.contract.adapter import Exchange, no_access
 from google.api_core import exceptions as api
 from google.auth import exceptions as auth
 from google.protobuf.message import DecodeError
@@ -23,14 +23,17 @@ _CONTAINER_IS_DOWN = re.compile(
 _MODEL_IS_BUSY = re.compile(r"\b(429 (Resource|Quota)|503 (Unavailable|Service Unavailable))", re.I)
 _NEVER_CONNECTED = re.compile(r"failed to connect to all addresses|DNS resolution failed|errors resolving")
 _TOO_LARGE = "message larger than max"
-_REFUSED_BEFORE_RUNNING = (api.Unauthenticated, api.PermissionDenied, api.NotFound, api.ResourceExhausted)
+_AGENT_FAILED = "Reasoning Engine Execution failed"
+# gRPC gives the status of a throttle to its own limits too, which a reply can exceed after the agent has run.
+_OVER_QUOTA = re.compile(r"quota|rate.limit|throttl|too many requests|resource.{0,10}exhausted", re.I)
+_NO_ACCESS = (api.Unauthenticated, api.PermissionDenied)
 _REMEDIES = {
     api.Unauthenticated: "Check the connection's credentials.",
     api.PermissionDenied: "Grant the connection's identity aiplatform.reasoningEngines.query on the engine.",
     api.NotFound: "Check the engine's name and class_method.",
     api.MethodNotImplemented: "Check the engine's location and api_endpoint.",
     api.InvalidArgument: "Check the engine's name, class_method and input_key.",
-    api.FailedPrecondition: "Check class_method and input_key, and look in the agent's own logs.",
+    api.FailedPrecondition: "Check class_method, input_key and inputs, and look in the agent's own logs.",
     api.AlreadyExists: "Look in the agent's own logs.",
     api.OutOfRange: "Send a smaller request.",
 }
@@ -55,7 +58,9 @@ def was_refused(error: Exception) -> bool:
     """Tell whether a request certainly had no effect."""
     if isinstance(error, api.ServiceUnavailable):
         return bool(_NEVER_CONNECTED.match(error.message))
-    return isinstance(error, _REFUSED_BEFORE_RUNNING) and _TOO_LARGE not in error.message
+    if isinstance(error, api.ResourceExhausted):
+        return bool(_OVER_QUOTA.search(error.message)) and _AGENT_FAILED not in error.message
+    return isinstance(error, (*_NO_ACCESS, api.NotFound)) and _AGENT_FAILED not in error.message
 
 
 def sort_error(error: Exception, call: Exchange[Any]) -> ManagedAgentError | None:
@@ -67,10 +72,9 @@ def sort_error(error: Exception, call: Exchange[Any]) -> ManagedAgentError | Non
             remedy="Have the agent return flatter data.",
         )
     if isinstance(error, auth.GoogleAuthError) and not is_outage(error):
-        return ManagedAgentInvocationError(
-            f"Google refused the credentials: {error.args[0] if error.args else type(error).__name__}",
-            remedy="Check the connection's key and impersonation_chain.",
-        )
+        cause = f"Google refused the credentials: {error.args[0] if error.args else type(error).__name__}"
+        remedy = "Check the connection's key and impersonation_chain."
+        return no_access(ManagedAgentInvocationError(cause, remedy=remedy))
     return None
 
 
@@ -99,12 +103,14 @@ def _sort_status(error: api.GoogleAPICallError, call: Exchange[Any]) -> ManagedA
     if isinstance(error, api.FailedPrecondition):
         if _CONTAINER_IS_DOWN.fullmatch(_detail(error)):
             return None
-        if error.message.startswith("Reasoning Engine Execution failed"):
+        if error.message.startswith(_AGENT_FAILED):
             cause = f"The agent failed: {_detail(error) or 'it gave no reason.'}"
         if not agent_raised(error):
             return ManagedAgentTransientError(cause, remedy="Try again later.")
-    remedy = _REMEDIES.get(type(error))
-    return ManagedAgentInvocationError(cause, remedy=remedy) if remedy else None
+    if type(error) not in _REMEDIES:
+        return None
+    ours = ManagedAgentInvocationError(cause, remedy=_REMEDIES[type(error)])
+    return no_access(ours) if isinstance(error, _NO_ACCESS) else ours
 
 
 def _detail(error: api.GoogleAPICallError) -> str:

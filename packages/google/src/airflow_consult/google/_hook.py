@@ -1,15 +1,18 @@
 """The Agent Engine hook, as Dag files see it. Importing it imports no SDK."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_consult.contract import (
     ManagedAgentCapabilities,
     ManagedAgentError,
     ManagedAgentInvocationError,
     ManagedAgentRef,
-    ManagedAgentResponse,
 )
-from airflow_consult.contract.adapter import AgentOptions, Consultation, Exchange, Key, VendorHook
+from airflow_consult.contract.adapter import DelegatingVendorHook, Exchange, Key, PayloadOptions, no_access
 from airflow_consult.google import _sdk
 from airflow_consult.google._address import location_of
 
@@ -20,20 +23,17 @@ if TYPE_CHECKING:
 _CAPABILITIES = ManagedAgentCapabilities(sessions=True, structured_output=True, usage=True, trace=True)
 
 
-class AgentEngineOptions(AgentOptions):
-    """The options of an Agent Engine agent.
+class AgentEngineOptions(PayloadOptions):
+    """The options of an Agent Engine agent. Its payload is the keyword arguments of its method.
 
-    :param text_key: The key of the output that holds the answer, if it is not found unaided.
-    :param class_method: The method to call. Giving it skips the look-up of the engine's spec.
-    :param input_key: The method's parameter that takes the prompt.
+    :param class_method: The method to call. Giving it, or ``protocol``, skips the look-up of the spec.
     """
 
-    text_key: Key | None = None
     class_method: Key | None = None
-    input_key: Key | None = None
+    protocol: Literal["a2a"] | None = None
 
 
-class AgentEngineHook(VendorHook[AgentEngineOptions], _sdk.AgentEngineHook):
+class AgentEngineHook(DelegatingVendorHook[AgentEngineOptions], _sdk.AgentEngineHook):
     """Reach agents on Vertex AI Agent Engine: ``hook.agent("projects/P/locations/L/reasoningEngines/ID")``.
 
     :param gcp_conn_id: The connection. ``None``, or a missing ``google_cloud_default``, uses the worker's
@@ -56,14 +56,25 @@ class AgentEngineHook(VendorHook[AgentEngineOptions], _sdk.AgentEngineHook):
         """Everything but background runs. An engine that keeps no conversations refuses one at the call."""
         return _CAPABILITIES
 
-    def consult(self, call: Consultation[AgentEngineOptions]) -> ManagedAgentResponse:
+    def capabilities_with(self, agent: str, options: Mapping[str, Any]) -> ManagedAgentCapabilities:
+        """A2A has background runs and no usage."""
+        if options.get("protocol") == "a2a":
+            return replace(_CAPABILITIES, usage=False, background=True)
+        return self.get_agent_capabilities(agent)
+
+    def delegate(self, call: Exchange[AgentEngineOptions]) -> object:
         """Call the engine in the way that its framework needs."""
         from airflow_consult.google import _adk, _methods, _query
 
-        key = (call.agent, call.options.class_method, call.options.class_method and call.options.input_key)
+        options = call.options
+        key = (call.agent, options.protocol, options.class_method, options.class_method and options.input_key)
         engine = self.cached(key, lambda: self._new_engine(call))
+        if engine.method.framework == _methods.A2A:
+            from airflow_consult.google._a2a import A2AEngine
+
+            return A2AEngine(engine, call)
         consult = _adk.consult if engine.method.framework == _methods.ADK else _query.consult
-        return consult(engine, call)
+        return SimpleNamespace(consult=partial(consult, engine))
 
     def sort_error(self, error: Exception, call: Exchange[AgentEngineOptions]) -> ManagedAgentError | None:
         from airflow_consult.google._errors import sort_error
@@ -74,8 +85,8 @@ class AgentEngineHook(VendorHook[AgentEngineOptions], _sdk.AgentEngineHook):
         from airflow_consult.google._engine import Engine, find_method
 
         location = location_of(call.agent)
-        service = self.cached(("service", location), lambda: self._new_service(location))
-        return Engine(service, find_method(service, call), self.user_id)
+        find_service = partial(self.cached, ("service", location), partial(self._new_service, location))
+        return Engine(find_service, find_method(find_service(), call), self.user_id)
 
     def _new_service(self, location: str) -> "Service":
         from airflow_consult.google._errors import is_outage
@@ -89,7 +100,8 @@ class AgentEngineHook(VendorHook[AgentEngineOptions], _sdk.AgentEngineHook):
             # A bad key raises anything from KeyError to OSError.
             if is_outage(error):
                 raise
-            raise ManagedAgentInvocationError(
-                f"The connection {self.gcp_conn_id!r} gives no credentials: {type(error).__name__}: {error}.",
-                remedy="Give it a valid key, or give the worker application default credentials.",
-            ) from error
+            cause = (
+                f"The connection {self.gcp_conn_id!r} gives no credentials: {type(error).__name__}: {error}."
+            )
+            remedy = "Give it a valid key, or give the worker application default credentials."
+            raise no_access(ManagedAgentInvocationError(cause, remedy=remedy)) from error

@@ -7,7 +7,7 @@ from typing import Any, Self
 from airflow_consult.contract import ManagedAgentInvocationError
 from airflow_consult.google._values import plain_object
 
-ADK = "google-adk"
+ADK, A2A = "google-adk", "a2a"
 
 # Any other method may change something, so it is never chosen unasked.
 _ANSWERING = ("query", "async_query", "async_stream_query", "stream_query")
@@ -40,6 +40,8 @@ class Method:
         """Choose the method from a ``ReasoningEngineSpec``, all of whose fields are optional."""
         framework = spec.agent_framework.strip().lower()
         declared = {str(each.get("name")): each for each in map(plain_object, spec.class_methods)}
+        if framework == A2A or ("on_message_send" in declared and declared.keys().isdisjoint(_ANSWERING)):
+            return cls("", False, A2A)
         if not declared:
             is_adk = framework == ADK
             return cls("async_stream_query" if is_adk else "query", is_adk, framework)
@@ -60,13 +62,17 @@ class Method:
             framework = ""
         return cls(name, is_streamed, framework, parameters, required)
 
-    @property
-    def input_key(self) -> str:
-        """The parameter that takes the prompt."""
-        unfilled = [name for name in self.required if name not in ("user_id", "session_id")]
-        if len(unfilled) == 1:
-            return unfilled[0]
-        return next((key for key in _PROMPT_KEYS if self.takes(key)), "input")
+    def input_key(self, filled: Collection[str]) -> str:
+        """Return the parameter that takes the prompt, which is none of those that the options have filled."""
+        taken = {"user_id", "session_id", *filled}
+        required, free = (
+            [name for name in names if name not in taken] for names in (self.required, self.parameters or ())
+        )
+        if len(required) == 1:
+            return required[0]
+        usual = next((key for key in _PROMPT_KEYS if key in free), None)
+        # A lone "config" is what a method has beside its **kwargs.
+        return usual or (free[0] if len(free) == 1 and free != ["config"] else "input")
 
     def takes(self, parameter: str) -> bool:
         return parameter in (self.parameters or ())

@@ -20,11 +20,12 @@ def consult(engine: Engine, call: Consultation[Any]) -> ManagedAgentResponse:
     arguments = {**_question(method, call), **_conversation(method, call, session_id)}
     if method.takes("user_id"):
         arguments["user_id"] = engine.user_id
+    arguments = call.options.payload(arguments)
     if call.is_one_off:
         return call.respond(engine.ask(call, arguments))
 
     # These two frameworks silently ignore the id if they were built with nowhere to keep history.
-    if method.framework == "langgraph":
+    if method.framework == "langgraph" and "config" in arguments:
         _check_checkpointer(engine, call, arguments["config"])
     answer = engine.ask(call, arguments)
     if method.framework == "langchain":
@@ -33,16 +34,23 @@ def consult(engine: Engine, call: Consultation[Any]) -> ManagedAgentResponse:
 
 
 def _question(method: Method, call: Consultation[Any]) -> dict[str, Any]:
-    key = call.options.input_key or method.input_key
+    options = call.options
+    filled = [name.partition(".")[0] for name in (*options.inputs, options.session_key or "")]
+    key = options.input_key or method.input_key(filled)
     messages = [{**each, "role": each["role"].strip().lower()} for each in call.request.as_messages()]
-    if key == "messages":
+    if key.rpartition(".")[2] == "messages":
         return {key: messages}
     is_text = all(isinstance(part.get("text"), str) for part in messages[0]["content"])
     if len(messages) == 1 and messages[0]["role"] == "user" and is_text:
         return {key: call.turns()[0][1]}
     if method.framework == "langgraph":
         return {key: {"messages": messages}}
-    if method.framework in _ONE_MESSAGE_ONLY or method.lacks("messages") or key in method.required:
+    if (
+        method.framework in _ONE_MESSAGE_ONLY
+        or method.lacks("messages")
+        or key in method.required
+        or "." in key
+    ):
         raise ValueError(
             f"{call.ref} takes one text from the user, and not these messages. Put them in one prompt."
         )
@@ -50,19 +58,21 @@ def _question(method: Method, call: Consultation[Any]) -> dict[str, Any]:
 
 
 def _conversation(method: Method, call: Consultation[Any], session_id: str) -> dict[str, Any]:
+    if key := call.options.session_key:
+        return {key: session_id}
     # With a history store, these frameworks require a conversation id, so a one-off call gets a new one.
     if key := _CONVERSATION_KEYS.get(method.framework):
         return {"config": {"configurable": {key: session_id}}}
-    if call.is_one_off and "session_id" not in method.required:
+    if call.is_one_off and ("session_id" not in method.required or "session_id" in call.options.inputs):
         return {}
     if method.takes("session_id"):
         return {"session_id": session_id}
     if call.options.class_method:
         raise ValueError(
             f"With class_method given, it is not known how {call.ref} takes a session_id. "
-            f"{_WITHOUT_SESSIONS}, or leave class_method out."
+            f"{_WITHOUT_SESSIONS}, or name its parameter with session_key."
         )
-    raise ValueError(f"{call.ref} keeps no conversations. {_WITHOUT_SESSIONS}.")
+    raise ValueError(f"{call.ref} keeps no conversations. {_WITHOUT_SESSIONS}, or give session_key.")
 
 
 def _check_checkpointer(engine: Engine, call: Consultation[Any], config: dict[str, Any]) -> None:

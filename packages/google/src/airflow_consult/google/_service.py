@@ -14,7 +14,7 @@ import grpc
 
 from airflow_consult.contract.adapter import Exchange, Scope, Shared, is_transient_status
 from airflow_consult.google._address import Endpoint
-from airflow_consult.google._channels import open_channel
+from airflow_consult.google._channels import Channels
 from airflow_consult.google._credentials import authorization
 from airflow_consult.google._errors import sdk_error
 from google.api.httpbody_pb2 import HttpBody  # type: ignore[import-untyped]
@@ -34,14 +34,18 @@ class Service:
     """One endpoint, reached as one identity. The engine is that of the ``call`` given to each method."""
 
     def __init__(self, endpoint: Endpoint, credentials: Any) -> None:
-        self._endpoint, self._credentials = endpoint, credentials
+        self.endpoint, self._credentials = endpoint, credentials
         self._valid = Shared[Any](lambda credentials: credentials.valid)
-        self._channels: dict[int, Any] = {}
+        self._channels: dict[int, Channels] = {}
+
+    def authorization(self) -> list[tuple[str, str]]:
+        """Return the headers that say who is asking."""
+        return authorization(self._valid.get(lambda: _refreshed(self._credentials)))
 
     def spec(self, call: Exchange[Any]) -> Any:
         """Return the engine's ``ReasoningEngineSpec``."""
-        start = self._prepared(call, _GET, types.GetReasoningEngineRequest.pb()(name=call.agent))
-        return types.ReasoningEngine.pb().FromString(_reply(start(), call.scope)).spec
+        with self._prepared(call, _GET, types.GetReasoningEngineRequest.pb()(name=call.agent)) as start:
+            return types.ReasoningEngine.pb().FromString(_reply(start(), call.scope)).spec
 
     def manage(
         self, call: Exchange[Any], method: str, arguments: Mapping[str, Any], *, finishing: bool = False
@@ -51,14 +55,13 @@ class Service:
         :param finishing: Give it a moment to finish after an abort, so that a release does not overtake it.
         """
         request = _request(types.QueryReasoningEngineRequest, call, method, arguments)
-        start = self._prepared(call, _QUERY, request)
-        return _output(_reply_with_grace(start, call.scope) if finishing else _reply(start(), call.scope))
+        with self._prepared(call, _QUERY, request) as start:
+            return _output(_reply_with_grace(start, call.scope) if finishing else _reply(start(), call.scope))
 
     def query(self, call: Exchange[Any], method: str, arguments: Mapping[str, Any]) -> Value:
         """Set the agent to work, and return its output."""
         request = _request(types.QueryReasoningEngineRequest, call, method, arguments)
-        start = self._prepared(call, _QUERY, request, call.options.max_response_bytes)
-        with call.sending():
+        with self._prepared(call, _QUERY, request, call.options.max_response_bytes) as start, call.sending():
             return _output(_reply(start(), call.scope))
 
     @contextlib.contextmanager
@@ -67,8 +70,10 @@ class Service:
     ) -> Iterator[tuple[str, Iterator[bytes]]]:
         """Set the agent to work, and give the content type and the chunks of its reply."""
         request = _request(types.StreamQueryReasoningEngineRequest, call, method, arguments)
-        start = self._prepared(call, _STREAM, request, call.options.max_response_bytes)
         with contextlib.ExitStack() as stack:
+            start = stack.enter_context(
+                self._prepared(call, _STREAM, request, call.options.max_response_bytes)
+            )
             with call.sending():
                 rpc = start()
                 stack.enter_context(_reading(rpc, call.scope))
@@ -81,21 +86,22 @@ class Service:
 
             yield first.content_type, chunks()
 
+    @contextlib.contextmanager
     def _prepared(
         self, call: Exchange[Any], path: str, request: Any, max_bytes: int = _LARGEST_RECORD
-    ) -> Callable[[], Any]:
-        """Do all that can fail before a request is sent, and return the function that sends it."""
-        credentials = self._valid.get(lambda: _refreshed(self._credentials))
-        metadata = [*authorization(credentials), ("x-goog-request-params", f"name={quote(call.agent)}")]
-        # Only a channel can refuse a message before it is in memory, so each limit has its own.
-        if max_bytes not in self._channels:
-            self._channels.setdefault(max_bytes, open_channel(self._endpoint, max_bytes))
-        # A unary reply is a stream of one message on the wire, and a stream can be cancelled.
-        procedure = self._channels[max_bytes].unary_stream(path)
+    ) -> Iterator[Callable[[], Any]]:
+        """Do all that can fail before a request is sent, and give the function that sends it."""
+        metadata = [*self.authorization(), ("x-goog-request-params", f"name={quote(call.agent)}")]
         message, seconds = request.SerializeToString(), call.scope.remaining()
         # gRPC's own deadline comes later than ours, so that it is never what the caller sees.
         timeout = None if seconds is None else seconds + _GRACE_SECONDS
-        return lambda: procedure(message, timeout=timeout, metadata=metadata)
+        # Only a channel can refuse a message before it is in memory, so each limit has its own.
+        if max_bytes not in self._channels:
+            self._channels.setdefault(max_bytes, Channels(self.endpoint, max_bytes))
+        with self._channels[max_bytes].lent() as channel:
+            # A unary reply is a stream of one message on the wire, and a stream can be cancelled.
+            procedure = channel.unary_stream(path)
+            yield lambda: procedure(message, timeout=timeout, metadata=metadata)
 
 
 def _refreshed(credentials: Any) -> Any:

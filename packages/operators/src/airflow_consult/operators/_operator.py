@@ -94,13 +94,22 @@ class ManagedAgentOperator(BaseOperator):
             self._defer(started, context)
         return self._returned(started, agent, context)
 
-    def execute_complete(self, context: "Context", event: Mapping[str, Any]) -> Any:
-        """Collect the answer once the trigger has fired."""
+    def execute_complete(
+        self, context: "Context", event: Mapping[str, Any], ticket: Mapping[str, Any] | None = None
+    ) -> Any:
+        """Collect the answer once the trigger has fired, or wait again if it cannot be had yet."""
+        check_format(event)
+        fired_for = Ticket.load(event["ticket"])
+        own = Ticket.load(ticket) if ticket else fired_for
+        if not own.is_for_run_of(fired_for):
+            self.log.info("Ignoring an event about the run of an earlier try, which was cleared.")
+            self._defer(own, context)
         with self._killable():
-            check_format(event)
-            ticket = Ticket.load(event["ticket"])
-            agent = ticket.build_client(self.agent)
-            response = DeferredConsultation(agent, TaskState(context)).collect(ticket, event)
+            agent = own.build_client(self.agent)
+            response = DeferredConsultation(agent, TaskState(context)).collect(own, event)
+        if response is None:
+            self.log.warning("%s is out of reach. Its run goes on, and the task waits again.", ref_of(agent))
+            self._defer(own, context)
         return self._returned(response, agent, context)
 
     def resume_execution(
@@ -167,20 +176,30 @@ class ManagedAgentOperator(BaseOperator):
         self.defer(
             trigger=ManagedAgentTrigger(ticket=ticket.dump(), poll_interval=self.poll_interval),
             method_name="execute_complete",
-            timeout=timedelta(seconds=ticket.seconds_left) + _TRIGGERER_GRACE,
+            kwargs={"ticket": ticket.dump()},
+            timeout=timedelta(seconds=max(ticket.seconds_left, 0)) + _TRIGGERER_GRACE,
         )
 
     def _limit(self, client: ManagedAgentClient) -> float:
         """Return the seconds that a deferred try gets. Airflow 3 does not time a deferred task."""
-        seconds = self.timeout or getattr(agent_behind(client), "platform_timeout", None) or DEFAULT_TIMEOUT
+        agent: Any = agent_behind(client)
+        platform_limit = getattr(agent.hook, "background_timeout", None) or agent.platform_timeout
+        seconds = self.timeout or platform_limit or DEFAULT_TIMEOUT
         return min(seconds, self.execution_timeout.total_seconds()) if self.execution_timeout else seconds
 
     def _returned(self, response: ManagedAgentResponse, agent: ManagedAgentClient, context: "Context") -> Any:
         answered_by = response.answered_by or ref_of(agent)
         self.log.info("%s answered (trace %s)", answered_by, response.trace_ref)
-        if self.do_xcom_push:
-            context["ti"].xcom_push(key=_results.DETAILS_KEY, value=_results.details(response, answered_by))
-        return _results.answer(response, answered_by, self.output_type)
+        is_masked = False
+        try:
+            answer, is_masked = _results.stored(_results.answer(response, answered_by, self.output_type))
+        finally:  # An answer that does not fit output_type still has its usage and its session.
+            if self.do_xcom_push:
+                details = _results.details(response, answered_by, is_masked=is_masked)
+                context["ti"].xcom_push(key=_results.DETAILS_KEY, value=details)
+        if is_masked:
+            self.log.warning("The answer holds a secret, which is stored as ***.")
+        return answer
 
 
 def _check(**given: Any) -> None:

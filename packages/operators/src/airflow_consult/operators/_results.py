@@ -5,7 +5,8 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentRef, ManagedAgentResponse
-from airflow_consult.contract._compat.masker import masked
+from airflow_consult.contract._compat.masker import known_secrets, masked
+from airflow_consult.contract._errors import storable
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError
@@ -17,22 +18,49 @@ _CHARACTERS_SHOWN = 200
 _CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL | re.IGNORECASE)
 
 
-def details(response: ManagedAgentResponse, answered_by: ManagedAgentRef) -> Any:
+def stored(value: Any) -> tuple[Any, bool]:
+    """Return a JSON value as XCom gets it, and whether a secret was masked in it.
+
+    A secret that could occur by chance is left, as masking it could change a correct answer.
+    """
+    secrets, is_masked = known_secrets(), False
+
+    def visit(item: Any) -> Any:
+        nonlocal is_masked
+        if isinstance(item, dict):
+            fields: dict[str, Any] = {}
+            for key, inner in item.items():
+                name = visit(key)
+                while name != key and (name in fields or name in item):  # Two masked keys must stay two.
+                    name += "*"
+                fields[name] = visit(inner)
+            return fields
+        if isinstance(item, list):
+            return [visit(inner) for inner in item]
+        if not isinstance(item, str):
+            return item
+        text = secrets.mask_strong(item)
+        is_masked |= text != item
+        return storable(text)
+
+    return visit(value), is_masked
+
+
+def details(response: ManagedAgentResponse, answered_by: ManagedAgentRef, *, is_masked: bool) -> Any:
     """Return the second XCom. Other tasks read it, so its fields are spelled out and only ever added to."""
     usage = response.usage
-    return masked(
-        {
-            "format": _DETAILS_FORMAT,
-            "answered_by": _agent(answered_by),
-            "failures": [
-                {"agent": _agent(failure.ref), "bucket": failure.bucket, "error": failure.error}
-                for failure in response.failures
-            ],
-            "usage": usage and {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens},
-            "trace_ref": response.trace_ref,
-            "session_id": response.session_id,
-        }
-    )
+    fields = {
+        "format": _DETAILS_FORMAT,
+        "answered_by": _agent(answered_by),
+        "failures": [
+            {"agent": _agent(failure.ref), "bucket": failure.bucket, "error": failure.error}
+            for failure in response.failures
+        ],
+        "usage": usage and {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens},
+        "trace_ref": response.trace_ref,
+        "session_id": response.session_id,
+    }
+    return stored({**fields, "masked": True} if is_masked else fields)[0]
 
 
 def _agent(ref: ManagedAgentRef) -> dict[str, str | None]:
@@ -58,7 +86,7 @@ def validator(output_type: Any) -> "TypeAdapter[Any]":
 def answer(response: ManagedAgentResponse, answered_by: ManagedAgentRef, output_type: Any) -> Any:
     """Return the answer's text or, with an ``output_type``, its validated value as plain JSON data."""
     if output_type is None:
-        return masked(response.text)
+        return response.text
     from pydantic import ValidationError
 
     adapter = validator(output_type)
@@ -66,7 +94,7 @@ def answer(response: ManagedAgentResponse, answered_by: ManagedAgentRef, output_
         value = _validated(adapter, response)
     except ValidationError as error:
         raise ManagedAgentInvocationError(_mismatch(error, response, answered_by)) from None
-    return masked(json.loads(adapter.dump_json(value, by_alias=True)))
+    return json.loads(adapter.dump_json(value, by_alias=True))
 
 
 def _validated(adapter: "TypeAdapter[Any]", response: ManagedAgentResponse) -> Any:

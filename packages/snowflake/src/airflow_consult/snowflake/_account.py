@@ -1,14 +1,18 @@
 """What a Snowflake connection says: where the account is, and the headers that sign a request to it."""
 
 import ipaddress
+import os
 import re
+import ssl
 import time
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from airflow.providers.snowflake.hooks.sql_api import SnowflakeSqlApiHook
 
-_DOMAIN = ".snowflakecomputing.com"
+_DOMAIN = ".snowflakecomputing"
+_REGION_WITHOUT_A_LABEL = "us-west-2"
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 _TOKEN = re.compile(r"[!-~]+")
 _TOKEN_TYPE = "X-Snowflake-Authorization-Token-Type"
@@ -27,7 +31,7 @@ class Account:
             if value and str(value).strip()
         }
         self.url = f"https://{_authority(extra)}"
-        self.proxy = _proxy(extra)
+        self.proxy, self.tls = _proxy(extra), _tls()
         self._context = {
             header: _printable(field, extra[field])
             for field, header in _CONTEXT_HEADERS.items()
@@ -61,8 +65,26 @@ def _authority(extra: dict[str, str]) -> str:
     if "account" not in extra:
         raise ValueError("Its extra names no account, such as {'account': 'myorg-myaccount'}.")
     # Snowflake also answers to the name with hyphens, and no certificate matches the one with underscores.
-    host = parts[0] if parts[0].endswith(_DOMAIN) else ".".join(parts) + _DOMAIN
-    return host.replace("_", "-")
+    return _host_of(*parts).replace("_", "-")
+
+
+def _host_of(account: str, region: str = _REGION_WITHOUT_A_LABEL) -> str:
+    if account.endswith((f"{_DOMAIN}.com", f"{_DOMAIN}.cn")):
+        return account
+    name = account if region == _REGION_WITHOUT_A_LABEL else f"{account.partition('.')[0]}.{region}"
+    return f"{name}{_DOMAIN}.{'cn' if name.partition('.')[2].startswith('cn-') else 'com'}"
+
+
+def _tls() -> ssl.SSLContext | None:
+    """Trust what Snowflake's connector, and Apache's hook, would. ``None`` means the machine's settings."""
+    if not (bundle := os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")):
+        return None
+    try:
+        if Path(bundle).is_dir():
+            return ssl.create_default_context(capath=bundle)
+        return ssl.create_default_context(cafile=bundle)
+    except OSError as error:
+        raise ValueError(f"The CA bundle that the environment names cannot be loaded ({error}).") from None
 
 
 def _proxy(extra: dict[str, str]) -> str | None:

@@ -19,6 +19,7 @@ class CortexAgentHook(DelegatingVendorHook[CortexOptions], _sdk.CortexAgentHook)
     agent_platform = "snowflake.cortex_agent"
     options_class = CortexOptions
     default_timeout = 15 * 60.0  # Snowflake's limit for a foreground run.
+    background_timeout = 6 * 60 * 60.0
 
     def resolve_agent(self, agent: str) -> ManagedAgentRef:
         """Name the agent, with what follows ``!`` as the version."""
@@ -32,4 +33,4 @@ class CortexAgentHook(DelegatingVendorHook[CortexOptions], _sdk.CortexAgentHook)
         from airflow_consult.snowflake._login import Login
         from airflow_consult.snowflake._runs import Run
 
-        return Run(self.connected(lambda: Login(self.snowflake_conn_id, self._account)), call)
+        return Run(lambda: self.connected(lambda: Login(self.snowflake_conn_id, self._account)), call)

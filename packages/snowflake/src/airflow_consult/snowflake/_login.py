@@ -29,7 +29,9 @@ class Login:
         except ValueError as error:
             raise ValueError(f"{self._unusable} {error} Correct the connection.") from None
         headers = {"User-Agent": "airflow-consult", "Accept": "application/json"}
-        self.client = new_client(base_url=self._account.url, proxy=self._account.proxy, headers=headers)
+        self.client = new_client(
+            base_url=self._account.url, verify=self._account.tls, proxy=self._account.proxy, headers=headers
+        )
         # Apache's hook has a lock of its own, but a wait for that one would outlast the deadline.
         self._signed = Shared[tuple[dict[str, str], float]](lambda signed: time.monotonic() < signed[1])
 

@@ -71,10 +71,7 @@ def _check_finished(content: list[Object]) -> None:
         if dig(use, "permission", "options"):
             raise replies.waiting()
         if _is_true(use.get("client_side_execute")):
-            raise ManagedAgentInvocationError(
-                f"The agent stopped for its caller to run the tool {string(use.get('name'))!r}.",
-                remedy="Give the agent only tools that Snowflake runs.",
-            )
+            raise replies.waiting(f"its caller to run the tool {string(use.get('name'))!r}")
         if use is content[-1].get("tool_use"):
             raise replies.ended_on_tool()
     questions = [string(item.get("text")).strip() for item in content if _is_true(item.get("is_elicitation"))]
@@ -113,6 +110,9 @@ def _result_set(table: Object, content: list[Object]) -> Any:
 
 
 def _notes(reply: Object, agent: ManagedAgentRef) -> list[str]:
+    for finding in objects(reply.get("io_guardrails")):
+        said = finding.get("risk"), finding.get("message")
+        log.warning("Snowflake's guardrails found a risk in the run of %s: %r, %r", agent, *said)
     notes = []
     for warning in objects(reply.get("warnings")):
         message = " ".join(string(warning.get("message")).split())

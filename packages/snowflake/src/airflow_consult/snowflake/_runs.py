@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Callable
 from typing import Any, cast
 
 import httpx2
@@ -11,6 +12,7 @@ from airflow_consult.contract import (
     ManagedAgentInvocationError,
     ManagedAgentResponse,
     ManagedAgentRun,
+    ManagedAgentTransientError,
 )
 from airflow_consult.contract.adapter import Consultation, Ownership
 from airflow_consult.contract.adapter.http import Api
@@ -22,14 +24,18 @@ from airflow_consult.snowflake._stream import EVENTS, receive
 from airflow_consult.snowflake._threads import Threads, whole_number
 
 _RUNS = "/api/v2/cortex/agent/runs"
+_IDLE_GRACE_SECONDS = 2.0
 _RUN_ID = re.compile(r"[\w-]{1,128}", re.ASCII)
 
 
 class Run:
-    """One run, as far as one call knows it."""
+    """One run, as far as one call knows it.
 
-    def __init__(self, login: Login, call: CortexCall) -> None:
-        self._api = Api(login.client, call, login.headers, ["X-Snowflake-Request-ID"])
+    :param login: Gives the hook's login, which is another once its token has been refused.
+    """
+
+    def __init__(self, login: Callable[[], Login], call: CortexCall) -> None:
+        self._api = Api(login().client, call, lambda: login().headers(), ["X-Snowflake-Request-ID"])
         self._call, self._threads = call, Threads(self._api)
         self._thread: int | None = None
         self._id: str | None = None
@@ -52,7 +58,14 @@ class Run:
     def poll(self, run: ManagedAgentRun) -> ManagedAgentResponse | None:
         self._thread, question, ownership = _located(run)
         message = self._threads.reply_to(self._thread, question)
+        if (seemed_idle := self._threads.is_idle) and (message is None or is_running(message.as_reply())):
+            # The run may have only just been queued, or its reply may be on its way into the thread.
+            self._call.scope.sleep(_IDLE_GRACE_SECONDS)
+            message = self._threads.reply_to(self._thread, question)
         if message is None or is_running(reply := message.as_reply()):
+            if seemed_idle and self._threads.is_idle:
+                self._call.run_ended = True
+                raise ManagedAgentTransientError("The run ended without a reply.", remedy="Try again.")
             return None
         if "metadata" not in reply and not run_failure(reply):
             reply = self._replayed(f"{self._thread}-{question}") or reply

@@ -38,7 +38,9 @@ class CortexAgentHook(BaseHook):
             return request
 
         timeout = httpx2.Timeout(15 * 60, connect=30)
-        client = httpx2.Client(base_url=account.url, proxy=account.proxy, auth=sign, timeout=timeout)
+        client = httpx2.Client(
+            base_url=account.url, proxy=account.proxy, verify=account.tls or True, auth=sign, timeout=timeout
+        )
         return client
 
     def agent(self, *args: Any, **kwargs: Any) -> Any:

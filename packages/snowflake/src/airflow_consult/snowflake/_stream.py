@@ -36,12 +36,15 @@ def receive(
 def _closing_reply(events: Iterator[replies.Event], on_metadata: OnMetadata) -> dict[str, Any]:
     # The reply repeats the text, tables and tool steps, so their events are not even decoded.
     warnings: list[dict[str, Any]] = []
+    findings: list[dict[str, Any]] = []
     for name, data in events:
         if name == "metadata":
             metadata = _lenient(data)
             on_metadata(metadata.get("metadata", metadata))
         elif name == "response.warning":
             warnings.append(_lenient(data))
+        elif name == "response.io_guardrails":
+            findings.append(_lenient(data))
         elif name == "error":
             return {"status": "error", "error": _lenient(data)}
         elif name == "response":
@@ -50,7 +53,7 @@ def _closing_reply(events: Iterator[replies.Event], on_metadata: OnMetadata) -> 
             known = [each.get("message") for each in listed]
             if unlisted := [each for each in warnings if each.get("message") not in known]:
                 reply["warnings"] = listed + unlisted
-            return reply
+            return {**reply, "io_guardrails": findings} if findings else reply
         elif name == "done":
             break
     raise replies.cut_short()

@@ -48,6 +48,8 @@ def _is_reply(payload: Any) -> bool:
 class Threads:
     def __init__(self, api: Api) -> None:
         self._api = api
+        self.is_idle = False
+        """Whether the thread that was read last said that no run is working in it."""
 
     def create(self) -> int:
         created = self._api.fetch("POST", _PATH, {"origin_application": "airflow-consult"}, tolerate=(404,))
@@ -87,6 +89,7 @@ class Threads:
                     f"Snowflake has no thread {thread} for this user.",
                     remedy="Use the connection that began the conversation, or begin another.",
                 )
+            self.is_idle = string(dig(listed, "metadata", "status")).upper() == "IDLE"
             page = objects(listed.get("messages"))
             for stored in page:
                 message_id = whole_number(stored.get("message_id"))

@@ -14,7 +14,6 @@ from airflow_consult.contract._runtime.scope import Aborted, Scope, running
 
 T = TypeVar("T")
 
-RELEASE_SECONDS = 2.0
 _UNWIND_SECONDS = 0.1
 _LONGEST_SLEEP_SECONDS = 3600.0  # Timers cannot take infinity.
 
@@ -35,10 +34,12 @@ class Job(Generic[T]):
             parent.inner_jobs += 1
         self._parent: Job[Any] | None = parent
         self.inner_jobs = 0
+        self.inner_error: BaseException | None = None
+        """The error of the inner job that ended last."""
         self._outer_scope = None if detached else outer_scope
         # The outermost job and all inside it that have not ended. In order, so outer ones time out first.
         self._tree: dict[Job[Any], None] = parent._tree if parent else {}
-        self.subject, self._timeout = subject, timeout
+        self.subject, self.timeout = subject, timeout
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self.scope = Scope(timeout, self._outer_scope)
         self.error: BaseException | None = None
@@ -54,6 +55,12 @@ class Job(Generic[T]):
         """Have ``listener`` see the job's error, or ``None``, before the waiter does."""
         self._listeners.append(listener)
         return self
+
+    def limit(self, seconds: float) -> None:
+        """Bring the deadline of a job that has not started forward to ``seconds`` from now."""
+        if (deadline := time.monotonic() + seconds) < self._deadline:
+            self.timeout, self._deadline = seconds, deadline
+            self.scope.deadline = min(self.scope.deadline, deadline)
 
     def result(self) -> T:
         """Wait for the job's result, or its error, and for what it releases."""
@@ -100,6 +107,8 @@ class Job(Generic[T]):
             if self._is_settled:
                 return
             self._is_settled, self._value, self.error = True, value, error
+            if self._parent:
+                self._parent.inner_error = error
             try:
                 if error:
                     self.scope.abort()
@@ -126,10 +135,16 @@ class Job(Generic[T]):
     def _keep_deadlines(self) -> float:
         """Abort the jobs that are late, and return the next deadline."""
         now = time.monotonic()  # Read once, or an inner job could be found late before the one around it.
-        for job in list(self._tree):
-            if now >= job._deadline:
-                job.abort(timed_out(job.subject, job._timeout))
-        return min([math.inf, *(job._deadline for job in list(self._tree) if not job._is_settled)])
+        return min([math.inf, *(job._keep_deadline(now) for job in list(self._tree))])
+
+    def _keep_deadline(self, now: float) -> float:
+        if now >= self._deadline:
+            self.abort(timed_out(self.subject, self.timeout))
+        return math.inf if self._is_settled else self._deadline
+
+    def _awaited_until(self, since: float) -> float:
+        """Return when the waiter, whose own job ended at ``since``, stops waiting for this one."""
+        return since
 
     def _until_done(self) -> Iterator[float]:
         while not self.is_done:
@@ -138,8 +153,7 @@ class Job(Generic[T]):
     def _until_released(self, since: float) -> Iterator[float]:
         """Last while threads unwind and release. Only the outermost job waits, so a failover need not."""
         while not self._parent and (jobs := list(self._tree)):
-            is_releasing = any(job.scope.releases for job in jobs)
-            give_up = since + _UNWIND_SECONDS + (RELEASE_SECONDS if is_releasing else 0)
+            give_up = max(job._awaited_until(since) for job in jobs) + _UNWIND_SECONDS
             if time.monotonic() >= give_up:  # A stuck thread may release later; keep those deadlines.
                 return start_thread(lambda: self._wait(self._until_released(math.inf)))
             yield min(give_up, self._keep_deadlines())

@@ -1,11 +1,13 @@
 """The life cycle of a background run, without I/O. A worker's thread or a trigger makes the requests."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import Literal, NamedTuple
 
-from airflow_consult.contract._errors import ManagedAgentTimeout, bucket_of
+from airflow_consult.contract._errors import ManagedAgentTimeout, bucket_of, described, lacks_access
 from airflow_consult.contract._values import ManagedAgentResponse
 
 log = logging.getLogger(__name__)
@@ -18,6 +20,9 @@ _POLL_SHARE_OF_DEADLINE = 0.25
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.02, 2.0
 # After a triggerer's outage the deadline may have passed. Its first poll still gets time to sign in and ask.
 _FIRST_LATE_POLL_SECONDS, LATE_POLL_SECONDS = 30.0, 1.0
+
+being_polled: "ContextVar[Lifecycle | None]" = ContextVar("airflow_consult_polled", default=None)
+"""Lets a hook, behind any wrappers, record what the ``None`` of its poll cannot say."""
 
 
 class Poll(NamedTuple):
@@ -47,36 +52,58 @@ class Lifecycle:
 
     :param member: The agent that has the run: in a group, the member.
     :param on_progress: Is told each new thing that the agent says about its work.
+    :param most_refusals: How many polls in a row may lack access before the run is given up.
     """
 
-    def __init__(self, member: object, on_progress: Callable[[str], object] | None = None) -> None:
+    def __init__(
+        self,
+        member: object,
+        on_progress: Callable[[str], object] | None = None,
+        most_refusals: float = math.inf,
+    ) -> None:
         self.member, self._on_progress = member, on_progress
         self.state: State = "submitted"
         self.response: ManagedAgentResponse | None = None
         self.question: str | None = None
         self._progress: str | None = None
-        self._patience = 1
+        self.refusal: Exception | None = None
+        """The error of the latest poll, if that lacked access."""
+        self._refusals, self._most_refusals = 0, most_refusals
+        self._patience, self._least_wait = 1, 0.0
 
     def polls(self, schedule: Iterable[Poll]) -> Iterator[Poll]:
         """Yield the polls to make, until the run stops working or ``schedule`` runs out."""
         for wait, limit in schedule:
+            wait, self._least_wait = max(wait, self._least_wait), 0
             yield Poll(wait, limit * self._patience)
             if self.state not in ("submitted", "working"):
                 return
+
+    def poll_with(self, poll: Callable[[], ManagedAgentResponse | None]) -> None:
+        """Have ``poll`` ask a client or a hook once, and record what comes of it."""
+        token = being_polled.set(self)
+        try:
+            if response := poll():
+                self.polled(response)
+        finally:
+            being_polled.reset(token)
 
     def polled(self, response: ManagedAgentResponse | None, progress: str | None = None) -> None:
         """Record the answer or, without one, that the agent is working."""
         self._move("answered" if response else "working")
         self.response, self.question = response, None
+        self.refusal, self._refusals = None, 0
         if progress and progress != self._progress and self._on_progress:
             self._progress = progress
             self._on_progress(progress)
 
-    def survives(self, error: Exception) -> bool:
+    def survives(self, error: Exception, retry_after: float | None = None) -> bool:
         """Record a failed poll, and tell whether the run may yet answer."""
-        if bucket_of(error) != "transient":
+        self.refusal, self._refusals = (error, self._refusals + 1) if lacks_access(error) else (None, 0)
+        if self._refusals > self._most_refusals or not (self.refusal or bucket_of(error) == "transient"):
             return False
-        log.warning("A poll of %s will be repeated after %s: %s", self.member, type(error).__name__, error)
+        log.warning("A poll of %s will be repeated after %s", self.member, described(error))
+        self._least_wait = retry_after or 0
         if isinstance(error, ManagedAgentTimeout):
             self._patience *= 2  # The poll may only be slow, as when the answer is large.
         return True

@@ -85,10 +85,19 @@ class Scope:
     def release_later(self, what: str, release: Action, *, only_on_failure: bool = False) -> None:
         """Run ``release`` when the call ends, however it ends, with a deadline of its own.
 
+        It is repeated after a transient error.
+
         :param what: Names the thing in the warning that a failed release logs.
         :param only_on_failure: Skip it if the caller got the call's result.
         """
         self.releases.append(Release(what, release, only_on_failure))
+
+    def take_releases_of(self, other: "Scope") -> None:
+        """Move releases here, so that at every moment one of the two scopes lists each."""
+        for release in list(other.releases):
+            self.releases.append(release)
+            with contextlib.suppress(ValueError):  # The other's work may have withdrawn it since.
+                other.releases.remove(release)
 
     def abort(self) -> None:
         """Interrupt whatever the call is waiting for."""

@@ -1,5 +1,6 @@
 """Blocking work as a job: on a thread of its own, or on that of the job around it."""
 
+import contextlib
 import contextvars
 import functools
 import logging
@@ -9,19 +10,23 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from airflow_consult.contract._compat.supervisor import lock_supervisor_channel
-from airflow_consult.contract._runtime.jobs import RELEASE_SECONDS, Job, start_thread
-from airflow_consult.contract._runtime.scope import Aborted, inside
+from airflow_consult.contract._errors import ManagedAgentTimeout, bucket_of
+from airflow_consult.contract._runtime import releases
+from airflow_consult.contract._runtime.jobs import Job, start_thread
+from airflow_consult.contract._runtime.scope import Aborted, Release, current_scope, inside
 from airflow_consult.contract._runtime.sockets import closing_sockets_on_abort
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+_STUCK_SECONDS = 0.5
 
 
 class ThreadJob(Job[T]):
     """Runs blocking work, and then its releases.
 
     An abort closes the work's socket, and lets it open no other. Work that is stuck elsewhere is left to
-    end in its daemon thread.
+    end in its daemon thread, and another thread takes over its releases.
 
     :param host_releases: On another job's thread, leave the releases to that job, which is about to end too.
     """
@@ -30,6 +35,8 @@ class ThreadJob(Job[T]):
         super().__init__(**settings)
         self._work, self._host_releases = work, host_releases
         self._thread: int | None = None
+        self._is_working = self._has_stand_in = self._is_platform_down = False
+        self._stuck_at = math.inf
 
     def result(self) -> T:
         """Wait for the result. The first job inside another shares its thread, if that risks no deadline."""
@@ -50,6 +57,31 @@ class ThreadJob(Job[T]):
             self._finish_on_new_thread()
         return math.inf
 
+    def _keep_deadline(self, now: float) -> float:
+        deadline = super()._keep_deadline(now)
+        if self._has_stand_in or not (self.error and self._is_working and self.scope.releases):
+            return deadline
+        self._stuck_at = min(self._stuck_at, now + _STUCK_SECONDS)
+        if now < self._stuck_at:
+            return self._stuck_at
+        self._has_stand_in = True
+        with inside(self.scope, self), contextlib.suppress(RuntimeError):  # There may be no thread to spare.
+            ThreadJob(self._hand_over_releases, subject=self.subject, detached=True).advance()
+        return math.inf
+
+    def _hand_over_releases(self) -> None:
+        with self._settling:
+            if self._is_working:
+                current_scope().take_releases_of(self.scope)
+        raise Aborted  # So those that are only for a failure run too.
+
+    def _awaited_until(self, since: float) -> float:
+        if self._is_platform_down or not self.scope.releases:
+            return since
+        error = self.error
+        has_replied = error is None or (isinstance(error, Exception) and bucket_of(error) != "transient")
+        return releases.awaited_until(self.subject, since, has_replied=has_replied, deadline=self._deadline)
+
     def _host(self) -> "ThreadJob[Any] | None":
         parent = self._parent
         return parent if isinstance(parent, ThreadJob) and parent._thread == threading.get_ident() else None
@@ -60,15 +92,13 @@ class ThreadJob(Job[T]):
         if self._deadline < host.scope.deadline or not self._outer_scope:
             self._wake()  # The waiter has a new deadline to keep.
         self._run()
-        releases = self.scope.releases
+        owed = self.scope.releases
         # Never here and now: a slow release could make the host time out after its answer has come.
-        if releases and not self._host_releases:
+        if owed and not self._host_releases:
             self._is_awaited = True
             self._finish_on_new_thread()
         else:
-            host.scope.releases += (
-                [r._replace(only_on_failure=False) for r in releases] if self.error else releases
-            )
+            host.scope.releases += [r._replace(only_on_failure=False) for r in owed] if self.error else owed
             self._end()
         if self._outer_scope:
             self._outer_scope.check()
@@ -82,7 +112,7 @@ class ThreadJob(Job[T]):
             raise
 
     def _run(self) -> None:
-        self._thread = threading.get_ident()
+        self._thread, self._is_working = threading.get_ident(), True
         try:
             with inside(self.scope, self), closing_sockets_on_abort(self.scope):
                 self.scope.check()
@@ -93,6 +123,8 @@ class ThreadJob(Job[T]):
             if is_late := self.scope.expired:
                 self._keep_deadlines()
             self.abort(Aborted() if is_late else error)
+        with self._settling:
+            self._is_working = False
 
     def _finish(self) -> None:
         """Do the work, unless it has been done on the host's thread, and then the releases."""
@@ -101,19 +133,25 @@ class ThreadJob(Job[T]):
         self._thread = threading.get_ident()
         try:
             with inside(self.scope, self):
-                while releases := self.scope.releases:
-                    release = releases[-1]  # Removed only afterwards: the waiter stays while any is listed.
+                while owed := self.scope.releases:
+                    release = owed[-1]  # Removed only afterwards: the waiter stays while any is listed.
                     if self.error or not release.only_on_failure:
-                        release_now(release.what, self.subject, release.run)
-                    releases.remove(release)
+                        self._release(release)
+                    owed.remove(release)
         finally:
             self._end()
 
+    def _release(self, release: Release) -> None:
+        """Run one release with a deadline of its own. A failure is logged, as it must cost no answer."""
+        work = functools.partial(releases.persist, self.subject, release.run, self._suspect_outage)
+        job = ThreadJob(work, subject="The platform", timeout=releases.RELEASE_SECONDS, detached=True)
+        try:
+            job.result_on_this_thread()
+        except Exception as error:
+            log.warning("Could not release %s of %s: %s", release.what, self.subject, error)
 
-def release_now(what: str, owner: object, release: Callable[[], object]) -> None:
-    """Run ``release`` with a deadline of its own. A failure is logged, as it must cost no answer."""
-    job = ThreadJob(release, subject="The platform", timeout=RELEASE_SECONDS, detached=True)
-    try:
-        job.result_on_this_thread()
-    except Exception as error:
-        log.warning("Could not release %s of %s: %s", what, owner, error)
+    def _suspect_outage(self) -> None:
+        """Let the caller go, perhaps with a standby's answer, if the call failed as its release does."""
+        if isinstance(self.error, Exception) and not isinstance(self.error, ManagedAgentTimeout):
+            self._is_platform_down = bucket_of(self.error) == "transient"
+            self._wake()

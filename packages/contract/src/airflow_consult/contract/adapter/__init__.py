@@ -1,22 +1,38 @@
 """For vendor authors: all that a platform's hook need not write for itself.
 
-``adapter.replies`` reads what agents send, and ``adapter.http`` serves platforms that have no SDK. Import
-those two at the first call, so that parsing a Dag does not pay for them.
+``adapter.replies`` reads what agents send, ``adapter.http`` serves platforms that have no SDK, and
+``adapter.a2a`` speaks that protocol. Import those at the first call, so that parsing a Dag does not pay.
 """
 
 from airflow_consult.contract._checks import is_template
 from airflow_consult.contract._compat.masker import register_secret
+from airflow_consult.contract._errors import no_access
 from airflow_consult.contract._runtime.scope import Aborted, Scope, current_scope
 from airflow_consult.contract.adapter._background import BackgroundVendorHook, DelegatingVendorHook
 from airflow_consult.contract.adapter._error_messages import shortened
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange
 from airflow_consult.contract.adapter._options import AgentOptions, Key
-from airflow_consult.contract.adapter._sessions import Ownership, fitted_session_id, new_session_id
+from airflow_consult.contract.adapter._payloads import PayloadOptions, payload_of
+from airflow_consult.contract.adapter._sessions import (
+    AGENTCORE_SESSION_ID,
+    Ownership,
+    fitted_session_id,
+    new_session_id,
+)
 from airflow_consult.contract.adapter._shared import Shared
 from airflow_consult.contract.adapter._vendor import VendorHook
-from airflow_consult.contract.adapter._web import climbs_out, is_transient_status, path_segment
+from airflow_consult.contract.adapter._web import (
+    IDLE_SECONDS,
+    MOST_IDLE_CONNECTIONS,
+    climbs_out,
+    is_transient_status,
+    path_segment,
+)
 
 __all__ = [
+    "AGENTCORE_SESSION_ID",
+    "IDLE_SECONDS",
+    "MOST_IDLE_CONNECTIONS",
     "Aborted",
     "AgentOptions",
     "BackgroundVendorHook",
@@ -25,6 +41,7 @@ __all__ = [
     "Exchange",
     "Key",
     "Ownership",
+    "PayloadOptions",
     "Scope",
     "Shared",
     "VendorHook",
@@ -34,7 +51,9 @@ __all__ = [
     "is_template",
     "is_transient_status",
     "new_session_id",
+    "no_access",
     "path_segment",
+    "payload_of",
     "register_secret",
     "shortened",
 ]

@@ -1,19 +1,25 @@
 """The base of a hook whose platform can run an agent in the background."""
 
+import functools
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Any, cast
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, cast
 
 from airflow_consult.contract._hook import BackgroundRunsMixin, Submitted
-from airflow_consult.contract._runtime.lifecycle import Ending, Lifecycle, Poll, with_backoff
-from airflow_consult.contract._runtime.threads import ThreadJob, release_now
+from airflow_consult.contract._runtime.lifecycle import Ending, Lifecycle, Poll, being_polled, with_backoff
+from airflow_consult.contract._runtime.threads import ThreadJob
 from airflow_consult.contract._values import ManagedAgentRequest, ManagedAgentResponse, ManagedAgentRun
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange, OptionsT
 from airflow_consult.contract.adapter._vendor import VendorHook
 
+_MOST_REFUSED_POLLS = 2  # A caller who waits learns soon of a permission that is missing.
+
 
 class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
     """A :class:`VendorHook` that also implements :meth:`submit`, :meth:`poll` and :meth:`cancel`."""
+
+    background_timeout: ClassVar[float | None] = None
+    """The platform's limit in seconds for a background run, if it is not ``default_timeout``."""
 
     @abstractmethod
     def submit(self, call: Consultation[OptionsT]) -> Submitted:
@@ -26,7 +32,7 @@ class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
     def poll(self, call: Exchange[OptionsT], run: ManagedAgentRun) -> ManagedAgentResponse | None:
         """Return the answer, or ``None`` while the run goes on. Change nothing on the platform.
 
-        A transient error is logged and the poll tried again, unless ``call.run_ended`` has been set.
+        After a transient error or a loss of access the poll is repeated, unless ``call.run_ended`` is set.
         """
 
     @abstractmethod
@@ -38,18 +44,17 @@ class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
 
     def consult(self, call: Consultation[OptionsT]) -> ManagedAgentResponse:
         """Submit and poll. Override it where the platform can also answer in one request."""
-        life = Lifecycle(call.ref)
+        life = Lifecycle(call.ref, most_refusals=_MOST_REFUSED_POLLS)
         if isinstance(run := self._submitted(call, life), ManagedAgentResponse):
             return run
+
+        def poll() -> ManagedAgentResponse | None:
+            with call.sorting_errors():
+                return self.poll(call, run)
+
         for wait, limit in life.polls(with_backoff(call.request.timeout or self.default_timeout)):
-            call.scope.sleep(max(wait, call.retry_after or 0))
-            call.retry_after = None
-            poll = ThreadJob(lambda: self.poll(call, run), subject="The platform", timeout=limit)
-            try:
-                life.polled(poll.result_on_this_thread())
-            except Exception as error:
-                if call.run_ended or not life.survives(self._sorted(error, call) or error):
-                    raise
+            call.scope.sleep(wait)
+            _record(ThreadJob(poll, subject="The platform", timeout=limit), call, life)
         return cast(ManagedAgentResponse, life.response)
 
     def submit_agent(self, agent: str, request: ManagedAgentRequest) -> Submitted:
@@ -60,37 +65,53 @@ class BackgroundVendorHook(VendorHook[OptionsT], BackgroundRunsMixin):
     def poll_agent(
         self, agent: str, run: ManagedAgentRun, options: Mapping[str, Any]
     ) -> ManagedAgentResponse | None:
-        """Return the answer, or ``None`` while the run goes on or the platform is briefly out of reach."""
-        call = Exchange(agent, *self._checked(agent, options))
-        try:
-            return self._job(call, lambda: self.poll(call, run), Poll().limit).result_on_this_thread()
-        except Exception as error:
-            if call.run_ended or not Lifecycle(call.ref).survives(error):
-                raise
-            return None
+        """Return the answer, or ``None`` while the run goes on or the platform is out of reach."""
+        call = Exchange(agent, *self._checked(agent, options), self._sorting)
+        life = being_polled.get() or Lifecycle(call.ref)
+        _record(self._job(call, lambda: self.poll(call, run), Poll().limit), call, life)
+        return life.response
 
     def end_agent_run(
         self, agent: str, run: ManagedAgentRun, options: Mapping[str, Any], *, cancel: bool
     ) -> None:
         """Release what the run opened, cancelling it first if asked. A failure is logged, not raised."""
-        call = Exchange(agent, *self._checked(agent, options))
-        release_now("the run", call.ref, lambda: self._end(call, run, "cancel" if cancel else "release"))
+        call = Exchange(agent, *self._checked(agent, options), self._sorting)
+        arrange = functools.partial(self._end_later, call, run, lambda: "cancel" if cancel else "release")
+        ThreadJob(arrange, subject=call.ref, detached=True).result()
 
     def _submitted(self, call: Consultation[OptionsT], life: Lifecycle | None) -> Submitted:
         """Submit, and arrange to end the run: as ``life`` says, or else only if the caller never gets it."""
         if isinstance(run := self.submit(call), ManagedAgentRun):
             call.scope.releases.clear()
-            end = life.end if life else lambda: None
-            call.release_later("the run", lambda: self._end(call, run, end()), only_on_failure=not life)
+            self._end_later(call, run, life.end if life else lambda: None, only_on_failure=not life)
         return run
 
-    def _end(self, call: Exchange[OptionsT], run: ManagedAgentRun, ending: Ending | None) -> None:
-        call.run_cancelled = ending != "release"  # Nobody else will follow a run that is still working.
-        try:
+    def _end_later(
+        self,
+        call: Exchange[OptionsT],
+        run: ManagedAgentRun,
+        ending: Callable[[], Ending | None],
+        **when: bool,
+    ) -> None:
+        ending = functools.cache(ending)
+
+        def cancel() -> None:
+            call.run_cancelled = ending() != "release"  # Nobody else will follow a run that is still working.
             if call.run_cancelled:
                 self.cancel(call, run)
-        finally:
-            self.release(call, run)
+
+        # They run in reverse order, each with time of its own, so a cancellation that hangs skips nothing.
+        call.release_later("what the run opened", lambda: self.release(call, run), **when)
+        call.release_later("the run", cancel, **when)
+
+
+def _record(poll: ThreadJob[ManagedAgentResponse | None], call: Exchange[Any], life: Lifecycle) -> None:
+    call.retry_after = None
+    try:
+        life.polled(poll.result_on_this_thread())
+    except Exception as error:
+        if call.run_ended or not life.survives(error, call.retry_after):
+            raise
 
 
 class DelegatingVendorHook(BackgroundVendorHook[OptionsT]):

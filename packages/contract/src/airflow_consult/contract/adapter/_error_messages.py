@@ -3,8 +3,7 @@
 import json
 from typing import Any
 
-from airflow_consult.contract._compat.secrets import MASK
-from airflow_consult.contract._errors import ManagedAgentError
+from airflow_consult.contract._errors import ManagedAgentError, storable
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange
 
 _LONGEST_CAUSE = 1500
@@ -13,19 +12,19 @@ _SHORTEST_ECHO = 12  # A shorter prompt would match ordinary words in the messag
 
 def complete_message(error: ManagedAgentError, call: Exchange[Any]) -> None:
     """Complete the message of an error that a vendor or a reply reader raised."""
-    hide_secrets(error, call)
     cause = str(error)
     if isinstance(call, Consultation):
         for echo in _echoes(call):
             cause = cause.replace(echo, "[prompt]")
     request_id = call.trace_ref and f"(request id {call.trace_ref})"
     parts = [f"{call.ref}:", shortened(cause, _LONGEST_CAUSE).strip(), error.remedy, request_id]
-    error.args = (" ".join(filter(None, parts)),)
+    error.args = (storable(" ".join(filter(None, parts))),)
 
 
-def hide_secrets(error: ManagedAgentError, call: Exchange[Any]) -> None:
-    for secret in call.secrets:
-        error.args = (str(error).replace(secret, MASK),)
+def add_context(error: Exception, call: Exchange[Any]) -> None:
+    """Name the agent and the request beside an SDK's own error, whose message stays as it is."""
+    if str(call.ref) not in str(error):
+        error.add_note(f"From {call.ref}{f' (request id {call.trace_ref})' if call.trace_ref else ''}.")
 
 
 def shortened(text: str, limit: int) -> str:

@@ -4,10 +4,13 @@ import contextlib
 import email.utils
 import socket
 import ssl
+import sys
 import time
-from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Generic, Literal, TypeVar
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
+from airflow_consult.contract._compat.secrets import MASK
+from airflow_consult.contract._errors import ManagedAgentError, lacks_access
 from airflow_consult.contract._runtime.scope import Action, Release, Scope, current_scope
 from airflow_consult.contract._values import ManagedAgentRef, ManagedAgentRequest, ManagedAgentResponse
 from airflow_consult.contract.adapter._options import AgentOptions
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
 
 OptionsT = TypeVar("OptionsT", bound=AgentOptions)
 
+Sorting = Callable[[Any], contextlib.AbstractContextManager[object]]
+
 _LONGEST_RETRY_AFTER_SECONDS = 3600.0
 _NEVER_CONNECTED = (ConnectionRefusedError, socket.gaierror, ssl.SSLCertVerificationError)
 
@@ -25,8 +30,10 @@ _NEVER_CONNECTED = (ConnectionRefusedError, socket.gaierror, ssl.SSLCertVerifica
 class Exchange(Generic[OptionsT]):
     """One consultation, poll or cancellation, as a hook sees it. Hooks name it ``call``."""
 
-    def __init__(self, agent: str, ref: ManagedAgentRef, options: OptionsT) -> None:
-        self.agent, self.ref, self.options = agent, ref, options
+    def __init__(
+        self, agent: str, ref: ManagedAgentRef, options: OptionsT, sorting: Sorting = contextlib.nullcontext
+    ) -> None:
+        self.agent, self.ref, self.options, self._sorting = agent, ref, options, sorting
         self.trace_ref: str | None = None
         """The platform's request id. Set it as soon as it is known, so that errors carry it too."""
         self.run_ended = False
@@ -52,7 +59,7 @@ class Exchange(Generic[OptionsT]):
     @contextlib.contextmanager
     def sending(self) -> Iterator[None]:
         """Wrap the one request that sets the agent to work, up to the judging of its status."""
-        scope = self.scope
+        scope, earlier_error = self.scope, sys.exception()
         self._delivery = "sending"  # Set first, so that an abort cannot call a sent request unsent.
         scope.check()
         scope.releases += self._releases_if_sent
@@ -66,10 +73,21 @@ class Exchange(Generic[OptionsT]):
             with scope.on_abort(on_abort):
                 yield
         except Exception as error:
-            if cause_of(error, _NEVER_CONNECTED):
+            if cause_of(error, _NEVER_CONNECTED, but_not=earlier_error):
                 self.turned_away()
             raise
         self._delivery = "sent"
+
+    @contextlib.contextmanager
+    def sorting_errors(self) -> Iterator[None]:
+        """Raise the error of ours that stands for an SDK's, with none of :attr:`secrets` in it."""
+        try:
+            with self._sorting(self):
+                yield
+        except ManagedAgentError as error:
+            for secret in self.secrets:
+                error.args = (str(error).replace(secret, MASK),)
+            raise
 
     def turned_away(self) -> None:
         """Report that the platform refused the request before the agent saw it, as for a throttle.
@@ -95,7 +113,7 @@ class Exchange(Generic[OptionsT]):
     def release_later(
         self, what: str, release: Action, *, only_on_failure: bool = False, if_sent: bool = False
     ) -> None:
-        """Run ``release`` when the call ends, however it ends. It gets two seconds, and may fail.
+        """Run ``release`` when the call ends, however it ends. It is repeated on a transient error.
 
         Register it before the request that opens the thing, wherever the id is ours to choose.
 
@@ -103,7 +121,19 @@ class Exchange(Generic[OptionsT]):
         :param if_sent: The request under :meth:`sending` opens the thing, so skip it if that never ran.
         """
         releases = self._releases_if_sent if if_sent else self.scope.releases
-        run = (lambda: self.may_have_run and release()) if if_sent else release
+
+        def run() -> None:
+            if if_sent and not self.may_have_run:
+                return
+            try:
+                with self.sorting_errors():
+                    release()
+            except ManagedAgentError as error:
+                if not lacks_access(error):
+                    raise
+                with self.sorting_errors():
+                    release()  # The credentials may have changed while the agent worked.
+
         releases.append(Release(what, run, only_on_failure))
 
     def must_release(self, ownership: Ownership) -> bool:
@@ -131,9 +161,14 @@ class Consultation(Exchange[OptionsT]):
     """An exchange that carries a request."""
 
     def __init__(
-        self, agent: str, ref: ManagedAgentRef, options: OptionsT, request: ManagedAgentRequest
+        self,
+        agent: str,
+        ref: ManagedAgentRef,
+        options: OptionsT,
+        request: ManagedAgentRequest,
+        sorting: Sorting = contextlib.nullcontext,
     ) -> None:
-        super().__init__(agent, ref, options)
+        super().__init__(agent, ref, options, sorting)
         self.request = request
 
     @property
@@ -173,9 +208,14 @@ class Consultation(Exchange[OptionsT]):
         return "\n\n".join(f"{role}: {text}" for role, text in turns)
 
 
-def cause_of(error: BaseException | None, kinds: tuple[type[BaseException], ...]) -> BaseException | None:
-    """Return the error of one of these kinds that an SDK has wrapped in its own, if there is one."""
-    seen = set()
+def cause_of(
+    error: BaseException | None, kinds: tuple[type[BaseException], ...], but_not: BaseException | None = None
+) -> BaseException | None:
+    """Return the error of one of these kinds that an SDK has wrapped in its own, if there is one.
+
+    :param but_not: An error that the caller was already handling, which Python adds to the chain.
+    """
+    seen = {id(but_not)}
     while error is not None and id(error) not in seen:
         if isinstance(error, kinds):
             return error

@@ -1,7 +1,7 @@
 """The allow-list of options that a vendor's agents take."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
@@ -21,6 +21,9 @@ class AgentOptions(BaseModel):
     # The validator is built at first use, which a Dag that passes no options never reaches.
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
+    templated: ClassVar[tuple[str, ...]] = ()
+    """The options whose text is rendered, as an agent's id is."""
+
     keep_session: bool = False
     max_response_bytes: int = Field(default=100_000_000, gt=0)
 
@@ -39,5 +42,7 @@ class AgentOptions(BaseModel):
         except ValidationError as error:
             fault = error.errors()[0]
             name = ".".join(map(str, fault["loc"]))
-            problem = f"The option {name}={fault['input']!r} is not valid" if name else "The options conflict"
+            # A mapping, such as one of headers, may hold a secret.
+            shown = "" if isinstance(options.get(name.partition(".")[0]), Mapping) else f"={fault['input']!r}"
+            problem = f"The option {name}{shown} is not valid" if name else "The options conflict"
             raise ValueError(f"{problem}: {fault['msg'].removeprefix('Value error, ')}.") from None

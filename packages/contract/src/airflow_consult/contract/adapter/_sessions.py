@@ -8,6 +8,9 @@ from typing import Literal
 Ownership = Literal["named", "kept", "one_off"]
 """A session is the caller's; or ours until an answer hands over its id; or ours to release in any case."""
 
+AGENTCORE_SESSION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{32,99}")
+"""The rule of AgentCore, which is reached both through its SDK and as a plain A2A server."""
+
 
 def new_session_id() -> str:
     """Return an id for a session of our own, known before the request so that it can always be released."""

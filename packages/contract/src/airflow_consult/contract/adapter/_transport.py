@@ -1,29 +1,64 @@
 """An httpx2 transport whose requests an aborted call can interrupt."""
 
+import contextlib
 import os
 import socket
 import ssl
-import threading
+import time
 import urllib.request
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from typing import cast
 
 import httpx2
 
+from airflow_consult.contract._runtime.forks import PerProcess
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.contract._runtime.sockets import using_socket
+from airflow_consult.contract.adapter._shared import Shared
+from airflow_consult.contract.adapter._web import IDLE_SECONDS, MOST_IDLE_CONNECTIONS
 
 _NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-_loading_authorities = threading.Lock()
+_authorities = PerProcess[dict[object, Shared[ssl.SSLContext]]](dict)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Connection:
-    transport: httpx2.HTTPTransport
+    send: Callable[[httpx2.Request], httpx2.Response]
+    close: Callable[[], None]
     sock: socket.socket | None = None
+    idle_since: float = 0
+
+
+class _Pool:
+    """The connections to one origin. Each step is atomic, so it needs no lock."""
+
+    def __init__(self) -> None:
+        self._idle: deque[_Connection] = deque()
+        self._lent: set[_Connection] = set()
+
+    def lend(self, connect: Callable[[], _Connection]) -> _Connection:
+        try:
+            connection = self._idle.pop()  # httpx2 opens it anew if it has been idle for five seconds.
+        except IndexError:
+            connection = connect()
+        self._lent.add(connection)
+        return connection
+
+    def take_back(self, connection: _Connection) -> None:
+        using_socket(None)
+        connection.idle_since = time.monotonic()
+        self._idle.append(connection)
+        self._lent.discard(connection)
+        self.trim(max(len(self._lent), MOST_IDLE_CONNECTIONS))
+
+    def trim(self, keep: int) -> None:
+        stale = time.monotonic() - IDLE_SECONDS
+        with contextlib.suppress(IndexError):
+            while len(self._idle) > keep or self._idle[0].idle_since < stale:
+                self._idle.popleft().close()
 
 
 class Transport(httpx2.BaseTransport):
@@ -35,44 +70,37 @@ class Transport(httpx2.BaseTransport):
 
     def __init__(self, verify: ssl.SSLContext | None, proxy: str | None) -> None:
         self._verify, self._proxy = verify, proxy
-        self._idle: defaultdict[tuple[str, bytes], list[_Connection]] = defaultdict(list)
+        self._pools = PerProcess[defaultdict[object, _Pool]](lambda: defaultdict(_Pool))
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         seconds = current_scope().remaining()
         request.extensions["timeout"] = httpx2.Timeout(seconds).as_dict()
-        idle = self._idle[request.url.scheme, request.url.netloc]
-        try:
-            connection = idle.pop()
-        except IndexError:
-            connection = self._connect(request.url)
+        pool = self._pools()[request.url.scheme, request.url.netloc]
+        connection = pool.lend(lambda: self._connect(request.url))
         try:
             using_socket(connection.sock)
-            response = connection.transport.handle_request(request)
+            response = connection.send(request)
         except BaseException:
-            connection.transport.close()
+            pool.take_back(connection)  # httpx2 closes a socket whose request failed.
             raise
         connection.sock = response.extensions["network_stream"].get_extra_info("socket")
-
-        def give_back() -> None:
-            using_socket(None)
-            idle.append(connection)
-
-        response.stream = _Body(cast(httpx2.SyncByteStream, response.stream), give_back)
+        response.stream = _Body(
+            cast(httpx2.SyncByteStream, response.stream), partial(pool.take_back, connection)
+        )
         return response
 
     def close(self) -> None:
-        for connections in list(self._idle.values()):
-            while connections:
-                connections.pop().transport.close()
+        for pool in list(self._pools().values()):
+            pool.trim(0)
 
     def _connect(self, url: httpx2.URL) -> _Connection:
-        proxy = self._proxy
-        if proxy is None and not urllib.request.proxy_bypass(url.host):
-            proxies = urllib.request.getproxies()
-            proxy = proxies.get(url.scheme, proxies.get("all"))
         # Plain HTTP needs no authorities, which are slow to load.
         verify = self._verify or (_default_tls() if url.scheme == "https" else _NO_AUTHORITIES)
-        return _Connection(httpx2.HTTPTransport(verify=verify, proxy=proxy or None))
+        if self._proxy is None and urllib.request.getproxies().keys() & {url.scheme, "all"}:
+            client = httpx2.Client(verify=verify)  # Only a client reads the environment's proxy settings.
+            return _Connection(partial(client.send, stream=True), client.close)
+        transport = httpx2.HTTPTransport(verify=verify, proxy=self._proxy or None)
+        return _Connection(transport.handle_request, transport.close)
 
 
 class _Body(httpx2.SyncByteStream):
@@ -88,11 +116,5 @@ class _Body(httpx2.SyncByteStream):
 
 
 def _default_tls() -> ssl.SSLContext:
-    with _loading_authorities:  # Loading them is slow, and many first calls may start together.
-        return _tls_trusting(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-
-
-@cache
-def _tls_trusting(*authorities: str | None) -> ssl.SSLContext:
-    # The arguments are only the cache's key. httpx2 reads the variables itself.
-    return httpx2.create_ssl_context()
+    trusted = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")  # httpx2 reads these.
+    return _authorities().setdefault(trusted, Shared()).get(httpx2.create_ssl_context)

@@ -1,20 +1,29 @@
 """The base of a vendor's hook: everything about a call that is the same on every platform."""
 
+import contextlib
 import inspect
+import os
 import ssl
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from airflow_consult.contract._checks import is_plain, is_template
 from airflow_consult.contract._client import DEFAULT_TIMEOUT
 from airflow_consult.contract._compat.apache import with_connection
 from airflow_consult.contract._compat.hooks import connection_id, is_missing_connection
-from airflow_consult.contract._errors import ManagedAgentError, ManagedAgentInvocationError, mark
+from airflow_consult.contract._errors import (
+    ManagedAgentError,
+    ManagedAgentInvocationError,
+    bucket_of,
+    lacks_access,
+    mark,
+    no_access,
+)
 from airflow_consult.contract._hook import BaseManagedAgentHook
 from airflow_consult.contract._runtime.threads import ThreadJob
 from airflow_consult.contract._values import ManagedAgentRef, ManagedAgentRequest, ManagedAgentResponse
-from airflow_consult.contract.adapter._error_messages import complete_message
+from airflow_consult.contract.adapter._error_messages import add_context, complete_message
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange, OptionsT, cause_of
 from airflow_consult.contract.adapter._options import AgentOptions
 from airflow_consult.contract.adapter._shared import Shared
@@ -60,17 +69,29 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
         """Raise ``ValueError`` for options that this platform does not take."""
         self.options_class.parse(options)
 
+    @property
+    def templated_options(self) -> tuple[str, ...]:
+        """The options whose text is rendered, as an agent's id is."""
+        return self.options_class.templated
+
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
-        """Return what ``build`` made for ``key``. It runs once, also when many first calls start together."""
+        """Return what ``build`` made for ``key``. It runs once, also when many first calls start together.
+
+        It runs again in a forked process, and after an error that is marked with :func:`no_access`.
+        """
         entries = vars(self).setdefault("_cache", {})
-        return cast(T, entries.setdefault((connection_id(self), key), Shared()).get(build))
+        # After a fork, two processes on one connection would read each other's replies.
+        return cast(T, entries.setdefault((os.getpid(), connection_id(self), key), Shared()).get(build))
 
     def connected(self, connect: Callable[[], T]) -> T:
         """Cache what ``connect`` builds from the connection. Its ``ValueError`` is the connection's fault."""
         try:
             return self.cached("connection", connect)
+        except ManagedAgentInvocationError as error:
+            no_access(error)
+            raise
         except ValueError as error:
-            raise ManagedAgentInvocationError(str(error)) from None
+            raise no_access(ManagedAgentInvocationError(str(error))) from None
 
     def settings(self) -> dict[str, Any]:
         """Return the constructor arguments that would build this hook again, leaving out defaults."""
@@ -97,7 +118,7 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
     def _consultation(self, agent: str, request: ManagedAgentRequest) -> Consultation[OptionsT]:
         try:
             request = ManagedAgentRequest.of(request)
-            return Consultation(agent, *self._checked(agent, request.vendor_options), request)
+            return Consultation(agent, *self._checked(agent, request.vendor_options), request, self._sorting)
         except Exception as error:
             mark(error, never_ran=True)
             raise
@@ -114,16 +135,16 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
     def _job(self, call: Exchange[OptionsT], work: Callable[[], T], timeout: float | None) -> ThreadJob[T]:
         """Return the job that runs ``work`` within the deadline, with its errors sorted and worded."""
 
-        def sorting_errors() -> T:
+        def with_worded_errors() -> T:
             try:
-                return work()
+                with call.sorting_errors():
+                    return work()
+            except ManagedAgentError as error:
+                complete_message(error, call)
+                raise
             except Exception as error:
-                if (ours := self._sorted(error, call)) is None:
-                    raise
-                complete_message(ours, call)
-                if ours is error:
-                    raise
-                raise ours from error
+                add_context(error, call)
+                raise
             finally:
                 call.close()
 
@@ -132,20 +153,42 @@ class VendorHook(BaseManagedAgentHook, Generic[OptionsT]):
                 mark(error, never_ran=not call.may_have_run, retry_after=call.retry_after)
 
         timeout = timeout or self.default_timeout
-        job = ThreadJob(sorting_errors, subject=call.ref, timeout=timeout, host_releases=True)
+        job = ThreadJob(with_worded_errors, subject=call.ref, timeout=timeout, host_releases=True)
         return job.on_outcome(mark_error)
+
+    @contextlib.contextmanager
+    def _sorting(self, call: Exchange[OptionsT]) -> Iterator[None]:
+        """Sort the errors in this block, and drop credentials that have stopped working."""
+        cache = vars(self).setdefault("_cache", {})
+        try:
+            yield
+        except Exception as error:
+            if (ours := self._sorted(error, call)) is None:
+                raise
+            if lacks_access(ours) and vars(self).get("_cache") is cache:  # Another call may have been first.
+                vars(self)["_cache"] = {}
+            if ours is error:
+                raise
+            raise ours from error
 
     def _sorted(self, error: Exception, call: Exchange[OptionsT]) -> ManagedAgentError | None:
         if isinstance(error, ManagedAgentError):
             return error
-        if is_missing_connection(error):
-            return ManagedAgentInvocationError(
-                f"The connection {connection_id(self)!r} does not exist, so nothing was sent.",
-                remedy="Create it, or name another.",
+        if is_missing_connection(error):  # Airflow says the same when a secrets backend is out of reach.
+            cause = f"The connection {connection_id(self)!r} does not exist, or cannot be read"
+            outcome = (
+                ", so nothing was sent." if isinstance(call, Consultation) and not call.may_have_run else "."
+            )
+            return no_access(
+                ManagedAgentInvocationError(cause + outcome, remedy="Create it, or name another.")
             )
         if untrusted := cause_of(error, (ssl.SSLCertVerificationError,)):
-            return ManagedAgentInvocationError(
-                f"The server's certificate is not trusted: {untrusted}.",
-                remedy="Check the connection's host, and the CA bundle that it or this machine uses.",
-            )
-        return self.sort_error(error, call)
+            cause = f"The server's certificate is not trusted: {untrusted}."
+            remedy = "Check the connection's host, and the CA bundle that it or this machine uses."
+            return no_access(ManagedAgentInvocationError(cause, remedy=remedy))
+        if (ours := self.sort_error(error, call)) or isinstance(error, ValueError | TypeError):
+            return ours
+        if bucket_of(error) == "terminal":  # As our own class, a retry rule can match it.
+            cause = f"{type(self).__name__} failed with {type(error).__name__}: {error}."
+            return ManagedAgentInvocationError(cause, remedy="Check its code, and what it needs installed.")
+        return None

@@ -1,8 +1,13 @@
-"""Rules about statuses and paths that hold whichever HTTP library or SDK sends the request."""
+"""Rules about connections, statuses and paths that hold whichever library sends the request."""
 
 import re
 from collections.abc import Callable
 from urllib.parse import quote, unquote
+
+IDLE_SECONDS = 30.0
+"""How long a connection may lie unused. A NAT gateway forgets one after minutes, and tells neither end."""
+MOST_IDLE_CONNECTIONS = 64
+"""How many are kept once a burst of calls is over."""
 
 # Servers differ in what they take for a separator, and some ignore spaces, more dots or a semicolon.
 _PARENT_SEGMENT = re.compile(r"(?:^|[/\\])\s*\.\.[\s.]*(?:[/\\;?#]|$)")

@@ -12,8 +12,7 @@ from typing import Any
 
 import httpx2
 
-from airflow_consult.contract._errors import ManagedAgentError, ManagedAgentInvocationError
-from airflow_consult.contract.adapter._error_messages import hide_secrets
+from airflow_consult.contract._errors import ManagedAgentInvocationError, no_access
 from airflow_consult.contract.adapter._exchange import Exchange
 from airflow_consult.contract.adapter._transport import Transport
 from airflow_consult.contract.adapter._web import is_transient_status
@@ -78,24 +77,26 @@ class Api:
         """
         merged = self.client.headers.copy()
         merged.update({} if body is None else {"Content-Type": "application/json"})
-        merged.update({**self.credentials(), **(headers or {})})
+        try:
+            merged.update({**self.credentials(), **(headers or {})})
+        except Exception as error:
+            self.call.turned_away()
+            if isinstance(error, ManagedAgentInvocationError):
+                no_access(error)
+            raise
         # Built here, it carries no cookie from another call's reply, and skips the client's slow merging.
         content = None if body is None else json.dumps(body).encode()
         request = httpx2.Request(method, self.url(path), headers=merged, content=content)
         with contextlib.ExitStack() as stack:
-            try:
-                with self.call.sending() if starts_run else contextlib.nullcontext():
-                    response = stack.enter_context(contextlib.closing(self.send(request)))
-                    if names := self.request_id_headers:
-                        self.call.trace_ref = next(filter(None, map(response.headers.get, names)), None)
-                    if response.status_code in tolerate:
-                        error_body(response)
-                    else:
-                        self.judge(response)
-                yield response
-            except ManagedAgentError as error:
-                hide_secrets(error, self.call)  # The errors of polls and releases are logged as they are.
-                raise
+            with self.call.sending() if starts_run else contextlib.nullcontext():
+                response = stack.enter_context(contextlib.closing(self.send(request)))
+                if names := self.request_id_headers:
+                    self.call.trace_ref = next(filter(None, map(response.headers.get, names)), None)
+                if response.status_code in tolerate:
+                    error_body(response)
+                else:
+                    self.judge(response)
+            yield response
 
     def fetch(self, method: str, path: str, body: object = None, **options: Any) -> Any:
         """Send one request as :meth:`open` does. Return its JSON, or ``None`` for a tolerated status."""
@@ -112,11 +113,17 @@ class Api:
         """Decode the body, within ``max_response_bytes``."""
         return parse_json(read_body(response.iter_bytes(), max_bytes=self.call.options.max_response_bytes))
 
-    def read_answer(self, response: httpx2.Response, text_key: str | None = None) -> Answer:
+    def read_answer(
+        self, response: httpx2.Response, text_key: str | None = None, reply_format: str | None = None
+    ) -> Answer:
         """Find the answer in a body that an agent's own code wrote, within ``max_response_bytes``."""
         content_type, max_bytes = response.headers.get("Content-Type"), self.call.options.max_response_bytes
         return read_reply(
-            response.iter_bytes(), content_type=content_type, max_bytes=max_bytes, text_key=text_key
+            response.iter_bytes(),
+            content_type=content_type,
+            max_bytes=max_bytes,
+            text_key=text_key,
+            reply_format=reply_format,
         )
 
     def url(self, path: str) -> str:
@@ -148,7 +155,7 @@ def judge(
 ) -> None:
     """Raise for a status other than success, whatever the body holds, and then close the response.
 
-    408, 429 and 5xx are transient and raise ``httpx2.HTTPStatusError``; the rest are terminal.
+    408, 409, 429 and 5xx are transient and raise ``httpx2.HTTPStatusError``; the rest are terminal.
 
     :param body: What the platform said, if the caller has already read it.
     :param from_agent: The agent's own code chose the status, so even a refusal may come after it has acted.
@@ -160,7 +167,7 @@ def judge(
     if status in _REFUSED_BEFORE_RUNNING and not from_agent:
         call.turned_away()
     with contextlib.closing(response):
-        if is_transient_status(status):
+        if is_transient_status(status) or status == httpx2.codes.CONFLICT:  # A session or thread is busy.
             call.asked_to_wait(response.headers.get("Retry-After"))
             request_id = f" (request id {call.trace_ref})" if call.trace_ref else ""
             message = f"{call.ref}: {answered}. Try again later.{request_id}"
@@ -170,7 +177,8 @@ def judge(
             raise ManagedAgentInvocationError(
                 f"{answered}, and credentials follow no redirect.", remedy=remedy
             )
-        raise ManagedAgentInvocationError(
+        error = ManagedAgentInvocationError(
             f"{answered}: {error_body(response) if body is None else body}",
             remedy=_REMEDIES.get(status, "Check the request and the agent's options."),
         )
+        raise no_access(error) if status in (401, 403) else error

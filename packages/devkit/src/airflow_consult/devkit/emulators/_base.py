@@ -154,6 +154,18 @@ class Emulator(ABC):
     def stop(self) -> None:
         """Stop listening and drop every connection."""
 
+    def busy(self) -> Reply:
+        """Return the platform's error for a session or conversation that another request is using."""
+        raise NotImplementedError
+
+    def rotate_credentials(self) -> None:
+        """Accept only new credentials from now on. :meth:`environment` then gives those."""
+        raise NotImplementedError
+
+    def forget_connections(self) -> None:
+        """Do as a NAT gateway does after minutes of silence: reset each open connection at its next use."""
+        raise NotImplementedError
+
     def __enter__(self) -> Self:
         self._stopping.clear()
         self.start()

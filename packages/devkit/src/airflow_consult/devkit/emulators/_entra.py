@@ -9,14 +9,13 @@ from airflow_consult.devkit.emulators._http import HttpRequest
 
 TENANT = "00000000-0000-0000-0000-00000000000a"
 CLIENT_ID = "00000000-0000-0000-0000-00000000000b"
-CLIENT_SECRET = "emulator-client-secret"
-_AUDIENCE = "https://ai.azure.com/.default"
 
 
 class Entra:
     """Issues tokens to one service principal, and checks them on later requests."""
 
     def __init__(self) -> None:
+        self.secret, self.scope = "emulator-client-secret", "https://ai.azure.com/.default"
         self.lifetime = 3599
         """The seconds that a new token lasts."""
         self.reply: Reply | None = None
@@ -46,9 +45,9 @@ class Entra:
     def _issue(self, form: dict[str, str]) -> Reply:
         if (form.get("grant_type"), form.get("client_id")) != ("client_credentials", CLIENT_ID):
             return _refusal(400, "unauthorized_client", "AADSTS700016: Application not found.")
-        if form.get("client_secret") != CLIENT_SECRET:
+        if form.get("client_secret") != self.secret:
             return _refusal(401, "invalid_client", "AADSTS7000215: Invalid client secret provided.")
-        if form.get("scope") != _AUDIENCE:
+        if form.get("scope") != self.scope:
             return _refusal(400, "invalid_scope", "AADSTS70011: The scope is not valid.")
         token = secrets.token_urlsafe()
         self.tokens[token] = time.time() + self.lifetime

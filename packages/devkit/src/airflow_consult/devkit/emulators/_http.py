@@ -46,6 +46,12 @@ class HttpRequest:
         return json.loads(self.body)
 
 
+def first_text(payload: Mapping[str, Any]) -> str:
+    """Return what is taken for the prompt of a payload that an agent's own code would read."""
+    texts = (first_text(value) if isinstance(value, dict) else value for value in payload.values())
+    return next((text for text in texts if text and isinstance(text, str)), "")
+
+
 class HttpEmulator(Emulator):
     """An emulator for an HTTP platform. A subclass routes requests in :meth:`handle`.
 
@@ -67,6 +73,12 @@ class HttpEmulator(Emulator):
     def url(self) -> str:
         """Where the emulator listens."""
         return f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}"
+
+    def busy(self) -> Reply:
+        return Reply.json({"message": "Another request is in progress."}, status=409)
+
+    def forget_connections(self) -> None:
+        self._server.forgotten |= self._server.clients
 
     def start(self) -> None:
         """Listen on loopback, and set ``port`` if it was 0."""
@@ -91,6 +103,7 @@ class _Server(ThreadingHTTPServer):
     def __init__(self, emulator: HttpEmulator) -> None:
         self.emulator = emulator
         self.clients: set[socket.socket] = set()
+        self.forgotten: set[socket.socket] = set()
         super().__init__(("127.0.0.1", emulator.port), _Handler)
 
     def get_request(self) -> tuple[socket.socket, Any]:
@@ -103,6 +116,7 @@ class _Server(ThreadingHTTPServer):
 
     def shutdown_request(self, request: Any) -> None:
         self.clients.discard(request)
+        self.forgotten.discard(request)
         super().shutdown_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
@@ -120,7 +134,7 @@ class _Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         length = int(self.headers.get("Content-Length", 0))
         body = self.rfile.read(length)
-        if len(body) < length:
+        if len(body) < length or self.connection in self.server.forgotten:
             raise ConnectionAbortedError
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = HttpRequest(self.command, path, dict(parse_qsl(query)), headers, body)

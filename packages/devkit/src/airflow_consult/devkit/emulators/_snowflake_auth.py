@@ -25,7 +25,7 @@ class Authenticator:
     def __init__(self, mode: Mode) -> None:
         if mode not in get_args(Mode):
             raise ValueError(f"auth must be one of {get_args(Mode)}; got {mode!r}.")
-        self._mode = mode
+        self.mode = mode
         self._secret = secrets.token_urlsafe()
         self._tokens = {self._secret} if mode == "token" else set()
         self._key = rsa.generate_private_key(65_537, 2048) if mode == "key_pair" else None
@@ -38,7 +38,7 @@ class Authenticator:
             pem = self._key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
             extra["private_key_content"] = base64.b64encode(pem).decode()
             return connection
-        if self._mode == "oauth":
+        if self.mode == "oauth":
             endpoint = f"https://{host}{TOKEN_PATH}"
             extra.update(authenticator="oauth", grant_type="client_credentials", token_endpoint=endpoint)
         else:
@@ -59,7 +59,7 @@ class Authenticator:
         """Tell whether a request carries this user's credentials, with the matching token type."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         label = request.headers.get("x-snowflake-authorization-token-type")
-        if scheme != "Bearer" or label != _TOKEN_TYPES[self._mode]:
+        if scheme != "Bearer" or label != _TOKEN_TYPES[self.mode]:
             return False
         if not self._key:
             return token in self._tokens

@@ -20,11 +20,12 @@ from google.protobuf import json_format
 
 from airflow_consult.devkit.emulators import _agent_engine_apps as apps
 from airflow_consult.devkit.emulators import _agent_engine_container as container
+from airflow_consult.devkit.emulators._a2a_agent import A2AAgent
 from airflow_consult.devkit.emulators._agent_engine_key import ServiceAccountKey
 from airflow_consult.devkit.emulators._base import Failure, Invocation, Reply
 from airflow_consult.devkit.emulators._http import FAILURE_STATUSES, HttpEmulator, HttpRequest
 
-__all__ = ["AgentEngineEmulator", "EngineCall", "Framework"]
+__all__ = ["AgentEngineA2AEmulator", "AgentEngineEmulator", "EngineCall", "Framework"]
 
 Framework = Literal["google-adk", "langgraph", "langchain", "ag2", "llama-index", "custom"]
 
@@ -34,6 +35,7 @@ _STATUS_NAMES = {
     401: "UNAUTHENTICATED",
     403: "PERMISSION_DENIED",
     404: "NOT_FOUND",
+    409: "ABORTED",
     429: "RESOURCE_EXHAUSTED",
     503: "UNAVAILABLE",
 }
@@ -59,12 +61,19 @@ class AgentEngineEmulator(HttpEmulator):
     :param framework: The kind of agent to stand in for.
     :param has_store: Whether a LangGraph or LangChain agent has somewhere to keep conversations.
     :param app: A real agent to host in place of the script: any object with ``register_operations``.
+    :param max_concurrent_streams: The calls that one connection carries at once. The client queues the rest.
     """
 
     agent_id = "projects/example-project/locations/us-central1/reasoningEngines/4411"
 
     def __init__(
-        self, port: int = 0, *, framework: Framework = "google-adk", has_store: bool = False, app: Any = None
+        self,
+        port: int = 0,
+        *,
+        framework: Framework = "google-adk",
+        has_store: bool = False,
+        app: Any = None,
+        max_concurrent_streams: int = 100,
     ) -> None:
         super().__init__(port)
         self._stand_in: Any = {
@@ -75,6 +84,7 @@ class AgentEngineEmulator(HttpEmulator):
             "llama-index": apps.LlamaIndexApp(),
             "custom": apps.CustomApp(),
         }[framework]
+        self._max_concurrent_streams = max_concurrent_streams
         self._is_adk = framework == "google-adk"
         self.app = app or self._stand_in
         self.calls: list[EngineCall] = []
@@ -122,6 +132,19 @@ class AgentEngineEmulator(HttpEmulator):
         code = FAILURE_STATUSES[kind]
         return container.status_reply(code, _STATUS_NAMES[code], f"Emulated: {kind.replace('_', ' ')}.")
 
+    def raised(self, message: str, prompt: str) -> Reply:
+        """Return the error of an agent that raised. It quotes the request, so its trailer can be large."""
+        return container.exception_reply(message, {"input": prompt})
+
+    def busy(self) -> Reply:
+        return container.status_reply(409, _STATUS_NAMES[409], "Emulated: a concurrent request.")
+
+    def rotate_credentials(self) -> None:
+        self._token = secrets.token_urlsafe()
+
+    def forget_connections(self) -> None:
+        raise NotImplementedError("gRPC keeps its connections, and their clock, out of Python's reach.")
+
     def start(self) -> None:
         """Listen on loopback, and set ``port`` if it was 0."""
         unary, streaming = grpc.unary_unary_rpc_method_handler, grpc.unary_stream_rpc_method_handler
@@ -139,7 +162,12 @@ class AgentEngineEmulator(HttpEmulator):
                 grpc.method_handlers_generic_handler(f"{_PACKAGE}.{name}", each)
                 for name, each in services.items()
             ],
-            options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", -1)],
+            options=[
+                ("grpc.so_reuseport", 0),
+                ("grpc.max_receive_message_length", -1),
+                ("grpc.max_concurrent_streams", self._max_concurrent_streams),
+                ("grpc.http2.min_ping_interval_without_data_ms", 30_000),
+            ],
         )
         grpc_port = self._grpc.add_insecure_port(f"127.0.0.1:{self.port}")
         self._grpc.start()
@@ -232,6 +260,30 @@ class AgentEngineEmulator(HttpEmulator):
             if reply.ending == "complete":
                 return
         context.abort(grpc.StatusCode.UNAVAILABLE, "The connection was reset.")
+
+
+class AgentEngineA2AEmulator(A2AAgent, AgentEngineEmulator):
+    """An engine that holds an A2A agent, which it serves over HTTP+JSON. Bind it with ``protocol="a2a"``.
+
+    :param version: The version of the protocol: ``"1.0"``, or ``"0.3"``.
+    """
+
+    binding = "HTTP+JSON"
+    forget_connections = HttpEmulator.forget_connections
+
+    def start(self) -> None:
+        HttpEmulator.start(self)
+        self._key.write(token_uri=f"{self.url}/token")
+
+    def stop(self) -> None:
+        HttpEmulator.stop(self)
+
+    def handle(self, request: HttpRequest) -> Reply:
+        if request.path == "/token":
+            return super().handle(request)
+        if request.headers.get("authorization") != f"Bearer {self._token}":
+            return self.failure("bad_credentials")
+        return self.serve_http_json(request, request.path.removeprefix(f"/v1beta1/{self.agent_id}/a2a"))
 
 
 def _status_of(reply: Reply) -> tuple[Any, str]:

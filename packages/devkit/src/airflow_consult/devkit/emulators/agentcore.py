@@ -10,10 +10,11 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
+from airflow_consult.devkit.emulators._a2a_agent import A2AAgent
 from airflow_consult.devkit.emulators._base import Failure, Invocation, Reply
-from airflow_consult.devkit.emulators._http import HttpEmulator, HttpRequest
+from airflow_consult.devkit.emulators._http import HttpEmulator, HttpRequest, first_text
 
-__all__ = ["AgentCoreEmulator", "HarnessEmulator"]
+__all__ = ["AgentCoreA2AEmulator", "AgentCoreEmulator", "HarnessEmulator"]
 
 ACCESS_KEY_ID = "AKIAEMULATOR"
 ERROR_STATUSES = {
@@ -103,6 +104,13 @@ class AgentCoreEmulator(HttpEmulator):
         body = {"message": message or f"Emulated {code}"}
         return Reply.json(body, status=ERROR_STATUSES[code], headers={"x-amzn-ErrorType": code})
 
+    def busy(self) -> Reply:
+        return self.error("RetryableConflictException")
+
+    def rotate_credentials(self) -> None:
+        self.access_key_id = f"AKIA{uuid.uuid4().hex[:16].upper()}"
+        self.bearer_token = self.bearer_token and uuid.uuid4().hex
+
     def container_error(self, status: int) -> Reply:
         """Return the error that AgentCore gives when the agent's container replies with this status."""
         return self.error("RuntimeClientError", f"Received error ({status}) from runtime.")
@@ -122,12 +130,16 @@ class AgentCoreEmulator(HttpEmulator):
             return refusal
         if route["verb"] == "stopruntimesession":
             return self.release_reply or self._stop(session_id)
-        body = request.json()
+        is_new = session_id not in self.open_sessions
         self.open_sessions.add(session_id)
-        reply = self.reply_to(Invocation(arn, _prompt_in(body), session_id, body, request.headers))
-        if 400 <= reply.status < 500 and reply.status != ERROR_STATUSES["RuntimeClientError"]:
+        reply = self._invoke(arn, session_id, request)
+        if is_new and 400 <= reply.status < 500 and reply.status != ERROR_STATUSES["RuntimeClientError"]:
             self.open_sessions.discard(session_id)  # Refused before any container started.
         return reply
+
+    def _invoke(self, arn: str, session_id: str, request: HttpRequest) -> Reply:
+        body = request.json()
+        return self.reply_to(Invocation(arn, _prompt_in(body), session_id, body, request.headers))
 
     def _refusal(self, request: HttpRequest, arn: str, session_id: str) -> Reply | None:
         authorization = request.headers.get("authorization", "")
@@ -152,6 +164,22 @@ class AgentCoreEmulator(HttpEmulator):
         return Reply.events([{"init_event_loop": True}, *({"event": event} for event in events)])
 
 
+class AgentCoreA2AEmulator(A2AAgent, AgentCoreEmulator):
+    """AgentCore in front of a runtime that speaks A2A. Each session is a machine, with tasks of its own.
+
+    :param version: The version of the protocol: ``"0.3"``, or ``"1.0"``.
+    """
+
+    version = "0.3"
+
+    def _invoke(self, arn: str, session_id: str, request: HttpRequest) -> Reply:
+        return self.serve_rpc(request, machine=session_id)
+
+    def _stop(self, session_id: str) -> Reply:
+        self.stop_machine(session_id)
+        return super()._stop(session_id)
+
+
 class HarnessEmulator(AgentCoreEmulator):
     """AgentCore in front of a harness, whose replies are AWS event streams."""
 
@@ -169,10 +197,11 @@ class HarnessEmulator(AgentCoreEmulator):
         """Return a run that a content filter stopped."""
         return self.ending("Blocked by a filter.", "content_filtered")
 
-    def crashed(self, code: str = "internalServerException") -> Reply:
+    def crashed(self, code: str = "internalServerException", message: str | None = None) -> Reply:
         """Return a stream that ends in the exception with this code."""
         start = self._streamed([{"messageStart": {"role": "assistant"}}, _delta(text="The claim is ")])
-        return replace(start, chunks=[start.body, _frame("exception", code, {"message": f"Emulated {code}"})])
+        ending = _frame("exception", code, {"message": message or f"Emulated {code}"})
+        return replace(start, chunks=[start.body, ending])
 
     def _streamed(self, events: list[dict[str, Any]]) -> Reply:
         frames = [_frame("event", name, body) for event in events for name, body in event.items()]
@@ -210,4 +239,4 @@ def _prompt_in(body: dict[str, Any]) -> str:
     if "messages" in body:
         content = body["messages"][-1]["content"]
         return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-    return next((value for value in body.values() if isinstance(value, str)), "")
+    return first_text(body)

@@ -112,6 +112,15 @@ class CortexEmulator(HttpEmulator):
         """Return Snowflake's error of this kind."""
         return error(FAILURE_STATUSES[kind], f"The request failed: {kind.replace('_', ' ')}.")
 
+    def rotate_credentials(self) -> None:
+        self._authenticator = Authenticator(self._authenticator.mode)
+
+    def lose_runs(self) -> None:
+        """End every unfinished run as a crash of the service would, leaving no reply in its thread."""
+        with self._lock:
+            self.open_sessions -= self._running.keys()
+            self._running.clear()
+
     def handle(self, request: HttpRequest) -> Reply:
         """Route a request, once its credentials are accepted."""
         if request.path == TOKEN_PATH:
@@ -234,7 +243,10 @@ class CortexEmulator(HttpEmulator):
         before = float(query.get("last_message_id", math.inf))
         older = [each for each in reversed(self.threads.get(thread, [])) if each["message_id"] < before]
         page = older[: min(int(query.get("page_size", 20)), 100)]
-        return Reply.json({"metadata": {"thread_id": thread}, "messages": page})
+        status = (
+            "IN_PROGRESS" if any(run.thread == thread for run in list(self._running.values())) else "IDLE"
+        )
+        return Reply.json({"metadata": {"thread_id": thread, "status": status}, "messages": page})
 
     def _delete_thread(self, thread: int) -> Reply:
         with self._lock:

@@ -8,11 +8,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from airflow_consult.devkit.emulators import _entra
+from airflow_consult.devkit.emulators._a2a_agent import A2AAgent
 from airflow_consult.devkit.emulators._base import Failure, Invocation, Reply
-from airflow_consult.devkit.emulators._http import FAILURE_STATUSES, HttpEmulator, HttpRequest
+from airflow_consult.devkit.emulators._http import FAILURE_STATUSES, HttpEmulator, HttpRequest, first_text
 from airflow_consult.devkit.emulators._tls import loopback_tls
 
-__all__ = ["FoundryEmulator", "FoundryInvocationsEmulator"]
+__all__ = ["FoundryA2AEmulator", "FoundryEmulator", "FoundryInvocationsEmulator"]
 
 _PROJECT = "/api/projects/emulated"
 _AGENT_PATH = re.compile(rf"{_PROJECT}/agents/([A-Za-z0-9-]{{1,63}})/endpoint/(.+)")
@@ -44,6 +45,8 @@ class FoundryEmulator(HttpEmulator):
         self.entra = _entra.Entra()
         """The authority: its ``tokens``, their ``lifetime``, and a ``reply`` to give in their place."""
         self._sandboxes_of_conversations: dict[str, str] = {}
+        self.versions: dict[str, str] = {}
+        """The agent's version in each sandbox that was opened on one."""
         self._runs: dict[str, tuple[float, Reply]] = {}
 
     @property
@@ -53,7 +56,7 @@ class FoundryEmulator(HttpEmulator):
             "conn_type": "azure_ai_agents",
             "host": self.url + _PROJECT,
             "login": _entra.CLIENT_ID,
-            "password": _entra.CLIENT_SECRET,
+            "password": self.entra.secret,
             "extra": {"tenantId": _entra.TENANT, "authority": self.url},
         }
 
@@ -98,6 +101,12 @@ class FoundryEmulator(HttpEmulator):
     def failure(self, kind: Failure) -> Reply:
         return self.error(FAILURE_STATUSES[kind], *_ERRORS[kind])
 
+    def busy(self) -> Reply:
+        return self.error(400, "conversation_locked", "Another request is using this conversation.")
+
+    def rotate_credentials(self) -> None:
+        self.entra.secret, self.entra.tokens = uuid.uuid4().hex, {}
+
     def handle(self, request: HttpRequest) -> Reply:
         if not request.path.startswith("/api/"):
             return self.entra.handle(request, self.url)
@@ -136,13 +145,32 @@ class FoundryEmulator(HttpEmulator):
     def _admit(self, request: HttpRequest) -> Reply:
         if not self.entra.admits(request):
             return self.failure("bad_credentials")
+        if request.path.startswith(f"{_PROJECT}/openai/v1/"):
+            return self._through_project(request)
         if request.query.get("api-version") != "v1":
             return self.error(400, "UnsupportedApiVersion", "The api-version must be v1.")
         if not (match := _AGENT_PATH.fullmatch(request.path)):
             return self.failure("not_found")
         if (request.method, match[2]) == ("POST", self._protocol):
             return self._invoke(match[1], request)
+        if (request.method, match[2]) == ("POST", "sessions") and self.hosted:
+            return self._open_sandbox(request.json())
         return self._route(request.method, [unquote(part) for part in match[2].split("/")])
+
+    def _through_project(self, request: HttpRequest) -> Reply:
+        """Serve the project's own Responses route, on which a request names its prompt agent."""
+        path = [unquote(part) for part in request.path.removeprefix(f"{_PROJECT}/openai/v1/").split("/")]
+        if (request.method, path) != ("POST", ["responses"]):
+            return self._route(request.method, ["protocols", "openai", *path])
+        agent = request.json().get("agent_reference", {}).get("name")
+        return self._invoke(agent, request) if agent and not self.hosted else self.failure("not_found")
+
+    def _open_sandbox(self, body: Any) -> Reply:
+        if (sandbox := body["agent_session_id"]) in self.open_sessions:
+            return self.error(409, "conflict", "The session exists.")
+        self.open_sessions.add(sandbox)
+        self.versions[sandbox] = body["version_indicator"]["agent_version"]
+        return Reply.json(body, status=201)
 
     def _route(self, method: str, path: list[str]) -> Reply:
         match method, path:
@@ -239,11 +267,23 @@ class FoundryInvocationsEmulator(FoundryEmulator):
         )
 
     def _read(self, request: HttpRequest, body: Any) -> tuple[str, str | None, str | None]:
-        prompt = next((value for value in body.values() if isinstance(value, str)), "")
-        return prompt, None, request.query.get("agent_session_id")
+        return first_text(body), None, request.query.get("agent_session_id")
 
     def _start(self, invocation: Invocation) -> Reply:
         return self.reply_to(invocation)
+
+
+class FoundryA2AEmulator(A2AAgent, FoundryEmulator):
+    """A project whose prompt agents have A2A turned on."""
+
+    agent_id = "claims-agent/a2a"
+    _protocol = "protocols/a2a"
+
+    def message(self, *parts: Any, **_: Any) -> Any:
+        return A2AAgent.message(self, *parts)
+
+    def _invoke(self, agent: str, request: HttpRequest) -> Reply:
+        return self.serve_rpc(request)
 
 
 def _new_id(prefix: str) -> str:

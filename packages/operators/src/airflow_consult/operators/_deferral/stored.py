@@ -25,6 +25,7 @@ from airflow_consult.contract import (
 )
 from airflow_consult.contract._checks import is_plain, is_template
 from airflow_consult.contract._compat.masker import masked
+from airflow_consult.contract._errors import lacks_access, storable
 from airflow_consult.contract._wrappers import agent_behind, with_agent
 from airflow_consult.operators._compat import DAG_FILE_MODULES
 
@@ -98,7 +99,7 @@ class Ticket:
             hook=str(_import_path(type(hook))),
             settings=json.loads(json.dumps(hook.settings())),  # Each Airflow stores tuples differently.
             agent=agent.agent,
-            options={name: value for name, value in agent.options.items() if type(value) in (bool, int)},
+            options={name: value for name, value in agent.options.items() if _is_switch(name, value)},
             run_ids=dict(run.ids),
             submitted_at=now,
             deadline=now + seconds,
@@ -120,6 +121,9 @@ class Ticket:
     def seconds_left(self) -> float:
         return self.deadline - time.time()
 
+    def is_for_run_of(self, other: Self) -> bool:
+        return (self.run_ids, self.submitted_at) == (other.run_ids, other.submitted_at)
+
     def build_hook(self) -> Any:
         module, _, name = self.hook.rpartition(".")
         hook_class = getattr(importlib.import_module(module), name)
@@ -139,6 +143,10 @@ class Ticket:
         return with_agent(declared, agent) if _has_runs(declared) else agent
 
 
+def _is_switch(name: str, value: object) -> bool:
+    return type(value) in (bool, int) or name == "protocol"
+
+
 def _has_runs(client: object) -> bool:
     return all(hasattr(client, method) for method in ("submit", "poll", "cancel", "release"))
 
@@ -156,8 +164,9 @@ def _import_path(hook_class: type) -> str | None:
 
 
 def failure_event(error: Exception) -> dict[str, Any]:
-    message = masked(f"{type(error).__name__}: {error}")[:_LONGEST_MESSAGE]
-    return {"format": FORMAT, "outcome": "failed", "bucket": bucket_of(error), "message": message}
+    message = storable(masked(f"{type(error).__name__}: {error}")[:_LONGEST_MESSAGE])
+    event = {"format": FORMAT, "outcome": "failed", "bucket": bucket_of(error), "message": message}
+    return {**event, "lacks_access": True} if lacks_access(error) else event
 
 
 def error_of(event: Mapping[str, Any]) -> ManagedAgentError:

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 import anyio
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from airflow_consult.contract import BackgroundRunsMixin, ManagedAgentResponse
+from airflow_consult.contract import BackgroundRunsMixin
 from airflow_consult.contract._runtime.lifecycle import LATE_POLL_SECONDS, Lifecycle, at_intervals
 from airflow_consult.contract._runtime.threads import ThreadJob
 from airflow_consult.contract.adapter import Shared
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 _RESUMING_STATES = ("scheduled", "queued", "running")
 _THREADS = 8
+# After so long without access, a worker looks at the run. The triggerer may lack the connection for good.
+_REFUSED_SECONDS = 60.0
 # A triggerer runs for weeks, and a hook reads its connection once.
 _HOOK_LIFETIME_SECONDS = 300.0
 
@@ -73,14 +75,19 @@ class ManagedAgentTrigger(BaseTrigger):
         return Poller.of(self._ticket)
 
     async def _outcome(self) -> Mapping[str, Any]:
-        life = Lifecycle(self._ticket.agent)
-        for wait, limit in life.polls(at_intervals(self._poll_interval, self._ticket.deadline)):
-            await asyncio.sleep(wait)
-            with anyio.move_on_after(limit):
-                life.polled(await self._poller.poll(self._ticket))
+        ticket, interval = self._ticket, self._poll_interval
+        life = Lifecycle(ticket.agent, most_refusals=_REFUSED_SECONDS / interval)
+        for wait, limit in life.polls(at_intervals(interval, ticket.deadline)):
+            await asyncio.sleep(min(wait, ticket.seconds_left))  # A Retry-After may reach past the deadline.
+            with anyio.move_on_after(
+                min(limit, max(ticket.seconds_left, LATE_POLL_SECONDS)) if wait else limit
+            ):
+                await self._poller.poll(ticket, life)
         if life.response:
             return ANSWERED
-        await self._poller.cancel(self._ticket)
+        if life.refusal:  # The run may well have answered, and a cancellation would be refused too.
+            return failure_event(life.refusal)
+        await self._poller.cancel(ticket)
         return LATE
 
     async def _is_abandoned(self) -> bool:
@@ -92,7 +99,8 @@ class ManagedAgentTrigger(BaseTrigger):
         if state in _RESUMING_STATES:
             # Another triggerer may have taken over and fired, and then the task is about to fetch the answer.
             with anyio.move_on_after(LATE_POLL_SECONDS), contextlib.suppress(Exception):
-                return not await self._poller.poll(self._ticket)
+                await self._poller.poll(self._ticket, life := Lifecycle(self._ticket.agent))
+                return not (life.response or life.refusal)
         return state != "deferred"
 
 
@@ -114,23 +122,24 @@ class Poller:
         key = (asyncio.get_running_loop(), ticket.hook, json.dumps(ticket.settings, sort_keys=True))
         return cls._shared.setdefault(key, cls())
 
-    async def poll(self, ticket: Ticket) -> ManagedAgentResponse | None:
-        """Poll once. An error means that the run will give no answer."""
+    async def poll(self, ticket: Ticket, life: Lifecycle) -> None:
+        """Poll once, and record it in ``life``. An error means that polling again would be of no use."""
 
-        def poll() -> ManagedAgentResponse | None:
+        def poll() -> None:
             # Through the hook, since the bound agent would count tokens that the worker counts again.
-            return self._hook.get(ticket.build_hook).poll_agent(ticket.agent, ticket.run, ticket.options)
+            hook = self._hook.get(ticket.build_hook)
+            life.poll_with(lambda: hook.poll_agent(ticket.agent, ticket.run, ticket.options))
 
         async with self._polls:
             if time.monotonic() >= self._hook_expires:
                 self._renew_hook()
             hook = self._hook
             try:
-                return await ThreadJob(poll, subject=ticket.agent).aresult()
+                await ThreadJob(poll, subject=ticket.agent).aresult()
             except Exception:
                 if self._hook is hook:  # The connection may have changed since the hook read it.
                     self._renew_hook()
-                return await ThreadJob(poll, subject=ticket.agent).aresult()
+                await ThreadJob(poll, subject=ticket.agent).aresult()
 
     async def cancel(self, ticket: Ticket) -> None:
         """Cancel the run and release what it opened. A failure is logged, not raised."""

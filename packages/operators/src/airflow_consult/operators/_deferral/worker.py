@@ -51,8 +51,8 @@ class DeferredConsultation:
             current_scope().check()
         return ticket
 
-    def collect(self, ticket: Ticket, event: Mapping[str, Any]) -> ManagedAgentResponse:
-        """Return the answer of a run whose trigger has fired, or raise its error.
+    def collect(self, ticket: Ticket, event: Mapping[str, Any]) -> ManagedAgentResponse | None:
+        """Return the answer of a run whose trigger has fired, or raise its error. ``None`` means: wait on.
 
         The worker polls for itself, so that an error is raised as it is and not rebuilt from text.
         """
@@ -67,10 +67,16 @@ class DeferredConsultation:
             with self._following(ticket) as life:
                 if response := self._poll(ticket, life, [Poll()] if has_failed else _COLLECTING_POLLS):
                     return response
-                if has_failed:
+                if has_failed and not event.get("lacks_access"):
                     raise error_of(event)
+                if ticket.seconds_left > 0:
+                    return None
                 if not self._state.reaches_a_retry:
                     life.failed()
+            if has_failed:
+                raise ManagedAgentTimeout(
+                    f"No answer of {self._agent.ref} could be had by the task's deadline. {event['message']}"
+                )
             raise ManagedAgentTransientError(
                 f"{self._agent.ref} has answered, but this worker cannot reach it. Try again."
             )
@@ -103,7 +109,7 @@ class DeferredConsultation:
         def poll() -> ManagedAgentResponse | None:
             for wait, _ in life.polls(schedule):
                 current_scope().sleep(wait)
-                life.polled(self._client.poll(ticket.run))
+                life.poll_with(lambda: self._client.poll(ticket.run))
             return life.response
 
         return ThreadJob(poll, subject=self._agent.ref).result()
@@ -140,7 +146,7 @@ def abandon(ticket: Ticket, declared: object, state: TaskState) -> None:
     try:
         client = ticket.build_client(declared)
         with contextlib.suppress(Exception):
-            client.poll(ticket.run)  # Sign in first: a cancellation gets only two seconds.
+            client.poll(ticket.run)  # Sign in first: nobody waits long for a cancellation.
         client.cancel(ticket.run)
     except Exception as error:
         log.warning("Could not cancel the run %s: %s", ticket.run_ids, error)

@@ -8,6 +8,7 @@ from airflow_consult.contract._errors import (
     ManagedAgentInvocationError,
     ManagedAgentRejected,
     ManagedAgentTransientError,
+    pause,
 )
 
 SEE_LOGS = "Look for the cause in the agent's own logs."
@@ -98,9 +99,11 @@ def reached_limit(limit: str) -> ManagedAgentError:
 
 
 def waiting(what: str = "approval or other input") -> ManagedAgentError:
-    return ManagedAgentInvocationError(
-        f"The agent paused to wait for {what}, and has not answered.",
-        remedy="Ask for something that needs no approval, or resume the run where the agent is hosted.",
+    remedy = "Ask for something that needs no approval, or resume the run where the agent is hosted."
+    return pause(
+        ManagedAgentInvocationError(
+            f"The agent paused to wait for {what}, and has not answered.", remedy=remedy
+        )
     )
 
 

@@ -1,0 +1,183 @@
+"""One request's way through a group's members."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from airflow_consult.contract import _telemetry
+from airflow_consult.contract._client import ManagedAgentClient, job_for, ref_of
+from airflow_consult.contract._compat.hooks import connection_id
+from airflow_consult.contract._errors import bucket_of, described, is_pause, mark, never_ran, retry_after
+from airflow_consult.contract._group.cooldowns import Cooldowns
+from airflow_consult.contract._runtime.jobs import Job
+from airflow_consult.contract._runtime.scope import inside
+from airflow_consult.contract._values import (
+    ManagedAgentFailure,
+    ManagedAgentRef,
+    ManagedAgentRequest,
+    ManagedAgentResponse,
+)
+from airflow_consult.contract._wrappers import agent_behind
+
+log = logging.getLogger(__name__)
+
+_SHARE_FOR_READING_COOLDOWNS = 0.25
+
+
+class Policy(NamedTuple):
+    """A group's arguments, as far as they decide when the next member starts."""
+
+    members: Sequence[ManagedAgentClient]
+    failover_on: tuple[type[Exception], ...]
+    total_timeout: float | None
+    hedge_after: float | None
+    at_most_once: bool
+
+
+def names_of(members: Sequence[ManagedAgentClient]) -> list[str]:
+    """Return each member's ref, with its connection where two have the same."""
+    refs = [str(ref_of(member)) for member in members]
+    hooks = [getattr(agent_behind(member) or member, "hook", None) for member in members]
+    return [
+        f"{ref} via {connection_id(hook) or f'member {position}'}" if refs.count(ref) > 1 else ref
+        for position, (ref, hook) in enumerate(zip(refs, hooks, strict=True))
+    ]
+
+
+@dataclass
+class _Attempt:
+    position: int
+    ref: ManagedAgentRef
+    is_probe: bool
+    members: Sequence[ManagedAgentClient]
+    is_counted: bool = False
+
+    def __str__(self) -> str:
+        return f"{names_of(self.members)[self.position]} (member {self.position})"
+
+
+class Chain(Job[ManagedAgentResponse]):
+    """Starts members until one answers or none is left. Whoever waits drives it, so it holds no thread."""
+
+    def __init__(self, group: Policy, cooldowns: Cooldowns, request: ManagedAgentRequest) -> None:
+        super().__init__(subject="The failover group", timeout=group.total_timeout)
+        self._group, self._cooldowns, self._request = group, cooldowns, request
+        self._untried = list(range(len(group.members)))
+        self._running: dict[Job[ManagedAgentResponse], _Attempt] = {}
+        self._failed: list[tuple[_Attempt, Exception]] = []
+        self._hedge_at = math.inf
+        self._refresh: Job[None] | None = None
+        self.on_outcome(self._annotate)
+
+    def advance(self) -> float:
+        is_first = not self._has_started
+        if is_first:
+            self._start(self.abort)
+        with inside(self.scope, self):
+            if is_first:
+                self._refresh = self._cooldowns.refresh(self._seconds_left * _SHARE_FOR_READING_COOLDOWNS)
+            if self._refresh and not self._refresh.is_done:
+                return self._refresh.advance()
+            while not (self._is_settled or self.scope.expired):
+                due = min([self._hedge_at, *(job.advance() for job in self._running)])
+                if job := next((job for job in self._running if job.is_done), None):
+                    self._see(job, self._running.pop(job))
+                elif not self._running:
+                    self._start_next()
+                elif time.monotonic() >= self._hedge_at:
+                    log.info("No answer yet; also consulting %s", self._start_next())
+                else:
+                    return due
+        return math.inf
+
+    @property
+    def _seconds_left(self) -> float:
+        return self.scope.deadline - time.monotonic()
+
+    def _share_of_time(self) -> float:
+        """Return how long the member that starts now may take, so that those behind it get their turn."""
+        group = self._group
+        # A hedge starts the next member anyway, and after a timeout at_most_once would start none.
+        if self.timeout is None or self._request.timeout or group.hedge_after or group.at_most_once:
+            return math.inf
+        return self._seconds_left / (len(self._untried) + 1) if self._untried else math.inf
+
+    def _start_next(self) -> _Attempt:
+        position, is_probe = self._cooldowns.choose(self._untried)
+        self._untried.remove(position)
+        member = self._group.members[position]
+        attempt = _Attempt(position, ref_of(member), is_probe, self._group.members)
+        job = job_for(member, self._request).on_outcome(lambda error: self._record_health(attempt, error))
+        job.limit(self._share_of_time())
+        if is_probe:
+            self._cooldowns.probe_started(position, job.scope.deadline - time.monotonic())
+        self._running[job] = attempt
+        job.advance()
+        hedge_after = self._group.hedge_after
+        self._hedge_at = time.monotonic() + hedge_after if hedge_after and self._untried else math.inf
+        return attempt
+
+    def _see(self, job: Job[ManagedAgentResponse], attempt: _Attempt) -> None:
+        """Settle with a member's outcome, or start the next member if the policy allows."""
+        error = job.error
+        if error is None:
+            return self._settle(self._answered(attempt, job.outcome()), None)
+        if not (isinstance(error, Exception) and self._is_members_fault(error)):
+            return self.abort(error)
+        self._failed.append((attempt, error))
+        failure = f"{attempt} failed with {described(error)}"
+        if self._group.at_most_once and not never_ran(error):
+            log.warning("%s failed and may have acted, so no other member is consulted", attempt)
+        elif self._untried:
+            standby = self._start_next()
+            log.warning("Failing over to %s, as %s", standby, failure)
+            standby.is_counted = True
+            _telemetry.failed_over(attempt.ref, standby.ref)
+        elif self._running:
+            log.warning("Waiting for the other members, as %s", failure)
+        return None if self._running else self.abort(error)
+
+    def _is_members_fault(self, error: Exception) -> bool:
+        is_agents_choice = bucket_of(error) == "rejected" or is_pause(error)
+        return not is_agents_choice and isinstance(error, self._group.failover_on)
+
+    def _record_health(self, attempt: _Attempt, error: BaseException | None) -> None:
+        with inside(
+            self.scope, self
+        ):  # Any thread may get here, and our waiter must see a write that starts.
+            if isinstance(error, Exception) and self._is_members_fault(error):
+                self._cooldowns.failed(attempt.position, retry_after(error))
+            elif isinstance(error, Exception | None):
+                self._cooldowns.responded(attempt.position)
+            elif self.scope.expired:
+                self._cooldowns.failed(attempt.position, None)
+            elif attempt.is_probe:
+                self._cooldowns.probe_abandoned(attempt.position)
+
+    def _answered(self, attempt: _Attempt, response: ManagedAgentResponse) -> ManagedAgentResponse:
+        if attempt.position:
+            log.info("The standby %s answered", attempt)
+            if not attempt.is_counted:  # The primary was cooling down, or lost a hedge.
+                _telemetry.failed_over(ref_of(self._group.members[0]), attempt.ref)
+        failures = [ManagedAgentFailure(a.ref, bucket_of(e), type(e).__name__) for a, e in self._failed]
+        return replace(
+            response,
+            answered_by=response.answered_by or attempt.ref,
+            failures=(*failures, *response.failures),
+        )
+
+    def _settle(self, value: ManagedAgentResponse | None, error: BaseException | None) -> None:
+        super()._settle(value, error)
+        self.scope.abort()  # A hedge may have left members running.
+        self._end()
+
+    def _annotate(self, error: BaseException | None) -> None:
+        if isinstance(error, Exception):
+            for attempt, earlier in self._failed:
+                if earlier is not error:
+                    error.add_note(f"Before this, {attempt} failed with {described(earlier)}")
+            none_ran = never_ran(error) and all(never_ran(earlier) for _, earlier in self._failed)
+            mark(error, never_ran=none_ran, retry_after=retry_after(error))

@@ -1,0 +1,119 @@
+"""For agents whose own code reads the request and writes the reply: their options, and their payload."""
+
+import copy
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from airflow_consult.contract._checks import is_template
+from airflow_consult.contract.adapter._exchange import Consultation
+from airflow_consult.contract.adapter._options import AgentOptions, Key
+
+# What each protocol settles by itself.
+_SETTLED_BY = {
+    "a2a": ("input_key", "inputs", "session_key", "text_key", "reply_format"),
+    "ag_ui": ("input_key",),
+}
+_AG_UI_ROLES = ("user", "assistant", "system", "developer")
+
+
+class PayloadOptions(AgentOptions):
+    """The options of an agent that defines its own payload. In a key, ``a.b`` names a field inside another.
+
+    :param input_key: The field that carries the prompt. One called ``messages`` gets a list of messages.
+    :param inputs: Other fields to send with every request.
+    :param session_key: The field that carries the session's id.
+    :param text_key: The field of the reply that holds the answer, if it is not found unaided.
+    :param reply_format: ``"json"``, ``"text"`` or a reader's name, in place of a guess.
+    :param protocol: The protocol that the agent speaks. A platform narrows it to those that it can carry.
+    """
+
+    templated = ("input_key", "inputs", "session_key")
+
+    input_key: Key | None = None
+    inputs: dict[Key, JsonValue] = Field(default_factory=dict)
+    session_key: Key | None = None
+    text_key: Key | None = None
+    reply_format: Key | None = None
+    protocol: str | None = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The arguments that tell a reply reader what the author knows of the reply."""
+        return {"text_key": self.text_key, "reply_format": self.reply_format or self.protocol}
+
+    def payload(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Return ``inputs`` with these fields added, refusing two values for one field."""
+        return _nested([*self.inputs.items(), *fields.items()])
+
+    def check_protocol(self, protocol: str | None) -> None:
+        """Refuse the options that an agent with this protocol would never see."""
+        for name in _SETTLED_BY.get(protocol or "", ()):
+            if name in self.model_fields_set and getattr(self, name):
+                raise ValueError(f"The protocol {protocol!r} leaves no use for {name}, so leave that out")
+
+    @field_validator("reply_format")
+    @classmethod
+    def _names_a_reader(cls, name: str | None) -> str | None:
+        from airflow_consult.contract.adapter.replies import check_reply_format
+
+        return name and check_reply_format(name)
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        self.check_protocol(self.protocol)
+        keys = (None if self.protocol else self.input_key, self.session_key)
+        _nested([*self.inputs.items(), *((key, "") for key in keys if key and not is_template(key))])
+        return self
+
+
+def payload_of(call: Consultation[Any], session_id: str, *, history: bool = False) -> dict[str, Any]:
+    """Return the payload for a call with :class:`PayloadOptions`, on the session that the platform knows.
+
+    :param history: Send a request's messages beside the prompt, which holds the same as one text.
+    """
+    options, key = call.options, call.options.input_key
+    session = {options.session_key: session_id} if options.session_key else {}
+    if options.protocol == "ag_ui":
+        return _ag_ui_input(call, session_id, session)
+    parent, dot, name = key.rpartition(".")
+    transcript = call.transcript()  # It refuses parts other than text.
+    fields = {key: transcript}
+    if name == "messages" or (history and call.request.messages):
+        fields[f"{parent}{dot}messages"] = call.request.as_messages()
+    payload: dict[str, Any] = options.payload(fields | session)
+    return payload
+
+
+def _ag_ui_input(call: Consultation[Any], thread_id: str, session: Mapping[str, str]) -> dict[str, Any]:
+    turns = call.turns(_AG_UI_ROLES)
+    messages = [{"id": str(uuid.uuid4()), "role": role, "content": text} for role, text in turns]
+    run = {"threadId": thread_id, "runId": str(uuid.uuid4()), "messages": messages}
+    # Servers before version 1.0 require these four.
+    return {"state": {}, "tools": [], "context": [], "forwardedProps": {}} | call.options.payload(
+        run | session
+    )
+
+
+def _nested(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    payload: dict[str, Any] = {}
+    for key, value in fields:
+        if not all(path := key.split(".")):
+            raise ValueError(f"The key {key!r} has an empty part; write a field inside another as 'a.b'")
+        _put(payload, path, copy.deepcopy(value), key)
+    return payload
+
+
+def _put(holder: dict[str, Any], path: list[str], value: Any, key: str) -> None:
+    name, *inner = path
+    for part in reversed(inner):
+        value = {part: value}
+    if name not in holder:
+        holder[name] = value
+    elif isinstance(holder[name], dict) and isinstance(value, dict):
+        for part, item in value.items():
+            _put(holder[name], [part], item, key)
+    else:
+        raise ValueError(f"The payload's field {key!r} would get two values; check inputs and the keys")
