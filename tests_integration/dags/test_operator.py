@@ -21,3 +21,12 @@ def test_a_mapped_task_consults_once_for_each_prompt_as_it_was_written(agentcore
     assert run.xcom("collect") == ["You asked: Claim 4411?", "You asked: Claim {{ 7*7 }}?"]
     assert len({sent.session_id for sent in agentcore.invocations}) == len(agentcore.invocations) == 2
     assert not agentcore.open_sessions
+
+
+def test_tasks_and_runs_share_a_cool_down(agentcore, agent_engine):
+    agentcore.script(agentcore.failure("unavailable"))
+
+    for _ in range(2):
+        airflow.run("operator_tasks", "shared_cooldown")
+
+    assert (len(agentcore.invocations), len(agent_engine.invocations)) == (1, 6)

@@ -1,5 +1,6 @@
 import contextlib
 import json
+from unittest.mock import Mock
 
 import pytest
 
@@ -13,7 +14,7 @@ def worker_identities(monkeypatch):
     """Stands in for the worker's own credentials, which would probe the machine, and lists their uses."""
     built = []
     for name in ("DefaultAzureCredential", "ManagedIdentityCredential"):
-        monkeypatch.setattr(f"azure.identity.{name}", lambda **settings: built.append(settings))
+        monkeypatch.setattr(f"azure.identity.{name}", lambda **settings: built.append(settings) or Mock())
     return built
 
 

@@ -19,6 +19,7 @@ from airflow_consult.contract import (
     ManagedAgentTimeout,
 )
 from airflow_consult.contract.adapter import current_scope
+from airflow_consult.contract.adapter.replies import waiting
 from airflow_consult.devkit.conformance import eventually
 from airflow_consult.devkit.scripted import ScriptedClient
 
@@ -176,11 +177,37 @@ class TestTime:
     def test_total_timeout_ends_the_chain_and_the_hung_member_goes_to_the_back(self):
         last = member("c")
         group = Group([member("a", OSError("down")), member("b", hang), last], total_timeout=0.5)
+        request = ManagedAgentRequest(prompt="Hi", timeout=60)
         with pytest.raises(ManagedAgentTimeout, match="failover group") as caught:
-            group.invoke(REQUEST)
+            group.invoke(request)
         assert "OSError: down" in caught.value.__notes__[0]
         assert not last.requests
-        assert group.invoke(REQUEST).text == "c answers"
+        assert group.invoke(request).text == "c answers"
+
+    @pytest.mark.parametrize(
+        ("settings", "nested", "shares"),
+        [
+            ({}, False, [100, 150, 300]),
+            ({}, True, [75, 150, 300]),
+            ({"hedge_after": 60}, False, [300, 300, 300]),
+            ({"at_most_once": True}, False, [300, 300, 300]),
+        ],
+    )
+    def test_members_share_the_time_left_where_that_gives_a_standby_its_turn(self, settings, nested, shares):
+        given = []
+
+        def fail(_):
+            given.append(current_scope().remaining())
+            return ConnectionRefusedError()
+
+        a, b, c = (member(name, fail) for name in "abc")
+        with pytest.raises(ConnectionRefusedError):
+            Group([Group([a, b]), c] if nested else [a, b, c], total_timeout=300, **settings).invoke(REQUEST)
+        assert given == pytest.approx(shares, abs=10)
+
+    @pytest.mark.parametrize("primary", [member("a", hang), OnlyInvoke(hang)], ids=["ours", "another's"])
+    def test_a_hung_primary_leaves_the_standby_its_share(self, primary):
+        assert Group([primary, member("b")], total_timeout=1).invoke(REQUEST).text == "b answers"
 
     def test_cancelling_sends_nothing_to_the_standby(self):
         primary, standby = member("a", hang), member("b")
@@ -191,8 +218,11 @@ class TestTime:
             task.cancel()
             await asyncio.wait([task])
 
+        earlier = set(threading.enumerate())
         asyncio.run(cancel_in_mid_call())
-        assert eventually(lambda: all(thread.name != "airflow-consult" for thread in threading.enumerate()))
+        assert eventually(
+            lambda: all(t.name != "airflow-consult" for t in {*threading.enumerate()} - earlier)
+        )
         assert not standby.requests
 
     def test_a_hedge_takes_the_first_answer_and_aborts_the_rest(self, metrics):
@@ -229,3 +259,10 @@ class TestAtMostOnce:
         inner = Group([member("a", ConnectionResetError()), member("b", ConnectionRefusedError())])
         with pytest.raises(ConnectionRefusedError):
             Group([inner, member("c")], at_most_once=True).invoke(REQUEST)
+
+
+def test_an_agent_that_waits_for_approval_never_fails_over():
+    standby = member("b")
+    with pytest.raises(ManagedAgentInvocationError, match="approval"):
+        Group([member("a", waiting()), standby]).invoke(REQUEST)
+    assert not standby.requests

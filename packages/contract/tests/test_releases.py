@@ -192,3 +192,90 @@ def test_a_wrapper_that_asked_twice_may_have_run_whatever_its_last_error_says():
     with pytest.raises(ConnectionRefusedError):
         FailoverManagedAgentClient([twice, standby], at_most_once=True).invoke(REQUEST)
     assert not standby.requests
+
+
+def test_a_wrapper_that_fails_after_its_agent_answered_has_run():
+    def ask_and_record(request):
+        ScriptedClient("Done.").invoke(request)
+        raise ConnectionRefusedError("The audit log is down.")
+
+    standby = ScriptedClient("Standby.")
+    with pytest.raises(ConnectionRefusedError):
+        FailoverManagedAgentClient([Calling(ask_and_record), standby], at_most_once=True).invoke(REQUEST)
+    assert not standby.requests
+
+
+def test_an_earlier_refused_connection_is_no_proof_about_this_request():
+    def lose_the_reply(call):
+        try:
+            raise ConnectionRefusedError
+        except OSError:
+            with call.sending():
+                raise ConnectionResetError from None
+
+    with pytest.raises(ConnectionResetError) as caught:
+        agent(lose_the_reply).invoke(REQUEST)
+    assert not caught.value.never_ran
+
+
+def test_releases_start_at_the_deadline_even_if_the_work_cannot_be_interrupted(stuck):
+    released = []
+
+    def work(call):
+        call.release_session("it", lambda: released.append(True))
+        stuck.wait()
+
+    with pytest.raises(ManagedAgentTimeout):
+        agent(work).invoke(REQUEST)
+    assert released == [True]
+    stuck.set()
+    time.sleep(0.1)
+    assert released == [True]
+
+
+def test_a_slow_platform_is_waited_for():
+    released = []
+    slow = agent(lambda call: call.release_later("it", lambda: released.append(call.scope.sleep(2.5))))
+    slow.invoke(ManagedAgentRequest(prompt="Hi"))
+    assert released == [None]
+
+
+def test_callers_stay_while_a_busy_process_gets_through_their_releases(monkeypatch):
+    monkeypatch.setattr("airflow_consult.contract._runtime.releases._WAIT_AFTER_SILENCE_SECONDS", 1)
+    one_at_a_time, released = threading.Lock(), set()
+
+    def release(prompt):
+        with one_at_a_time:
+            time.sleep(0.1)
+            released.add(prompt)
+
+    def hang(call):
+        call.release_later("it", lambda: release(call.request.prompt))
+        call.scope.sleep(60)
+
+    def is_released_on_return(prompt):
+        with pytest.raises(ManagedAgentTimeout):
+            agent(hang).invoke(ManagedAgentRequest(prompt=prompt, timeout=1))
+        return prompt in released
+
+    with ThreadPoolExecutor(20) as pool:
+        assert all(pool.map(is_released_on_return, map(str, range(20))))
+
+
+def test_an_outage_holds_up_no_standby_and_its_session_is_released_afterwards():
+    is_back, attempts = threading.Event(), []
+
+    def release():
+        attempts.append(is_back.is_set())
+        if not attempts[-1]:
+            raise ConnectionResetError
+
+    def fail(call):
+        call.release_later("it", release)
+        raise ConnectionResetError
+
+    group = FailoverManagedAgentClient([agent(fail), ScriptedClient("Standby.")])
+    assert group.invoke(REQUEST).text == "Standby."
+    assert len(attempts) < 5  # Two seconds would hold six.
+    is_back.set()
+    assert eventually(lambda: attempts[-1])

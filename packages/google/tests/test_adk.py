@@ -160,3 +160,8 @@ def test_what_the_agent_cannot_take_is_refused(emulator, ask, request_, cause):
         ask(**request_)
     assert not emulator.invocations
     assert not emulator.open_sessions
+
+
+def test_a_new_named_conversation_lists_no_sessions(emulator, ask):
+    ask(session_id=RUN_ID)
+    assert not [call for call in emulator.calls if "list" in call.method]

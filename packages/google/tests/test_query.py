@@ -201,3 +201,22 @@ def test_any_output_gives_an_answer_or_an_error_of_ours(start, bind, ask, method
         assert text.strip()
 
     check()
+
+
+class Reporter:
+    def register_operations(self):
+        return {"": ["query"]}
+
+    def query(self, topic="news", **others):
+        return f"{topic} {sorted(others.items())}"
+
+
+def test_a_lone_optional_parameter_gets_the_prompt(start, ask):
+    start(app=Reporter())
+    assert ask("bays").text == "bays []"
+
+
+def test_other_arguments_can_be_given(start, ask):
+    start(app=Reporter())
+    answer = ask("bays", session_id="s", options={"inputs": {"style.tone": "dry"}, "session_key": "chat"})
+    assert answer.text == "bays [('chat', 's'), ('style', {'tone': 'dry'})]"

@@ -67,6 +67,11 @@ class Task:
     def resume(self, event):
         return self.resume_with(self.deferral.method_name, {**stored(self.deferral.kwargs), "event": event})
 
+    def resume_and_defer(self, event):
+        with pytest.raises(TaskDeferred) as deferral:
+            self.resume(event)
+        self.deferral = deferral.value
+
     def resume_with(self, method, arguments):
         context = self._prepared()
         return stored(self.running.resume_execution(method, arguments, context))

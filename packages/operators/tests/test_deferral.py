@@ -5,6 +5,8 @@ import json
 import threading
 import time
 from datetime import timedelta
+from functools import partial
+from unittest.mock import Mock
 
 import pytest
 
@@ -270,3 +272,80 @@ def test_the_last_try_cancels_a_run_whose_trigger_airflow_gave_up_on(deferred, e
     with pytest.raises(Exception, match="Trigger failure"):
         asking.resume_with("__fail__", {"error": "Trigger failure"})
     assert not emulator.open_sessions
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+@pytest.mark.parametrize("outcome", ["answered", "late"])
+def test_the_event_of_a_cleared_try_is_ignored(deferred, emulator, has_store, outcome):
+    emulator.script(emulator.answer("Old."), emulator.answer("New."))
+    asking = deferred()
+    asking.store = asking.store if has_store else None
+    asking.defer()
+    old_event = {**asking.fire(), "outcome": outcome}
+    asking.max_tries, asking.try_number = 1, 2
+    asking.defer()
+    asking.resume_and_defer(old_event)
+    assert asking.resume(asking.fire()) == "New."
+    assert len(emulator.invocations) == 2
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_a_run_outlasts_a_secrets_backend_that_is_away(deferred, emulator, monkeypatch, is_long):
+    asking = deferred()
+    asking.defer()
+    monkeypatch.delenv("AIRFLOW_CONN_CLAIMS")
+    come_back = partial(monkeypatch.setenv, "AIRFLOW_CONN_CLAIMS", json.dumps(emulator.connection))
+    if is_long:  # The triggerer hands over to a worker, which has no access either.
+        monkeypatch.setattr("airflow_consult.operators._deferral.trigger._REFUSED_SECONDS", 0.05)
+        asking.resume_and_defer(asking.fire())
+        come_back()
+    else:
+        threading.Timer(0.5, come_back).start()
+    assert asking.resume(asking.fire()) == "You asked: Covered?"
+    assert len(emulator.invocations) == 1
+
+
+def test_a_worker_that_cannot_fetch_the_answer_waits_again(deferred, emulator, monkeypatch):
+    monkeypatch.setattr("airflow_consult.contract.adapter.Scope.sleep", lambda *_: None)
+    asking = deferred()
+    asking.defer()
+    event = asking.fire()
+    emulator.poll_faults = [emulator.failure("unavailable")] * 5
+    asking.resume_and_defer(event)
+    assert asking.resume(asking.fire()) == "You asked: Covered?"
+
+
+@pytest.mark.usefixtures("never_answers")
+def test_the_trigger_obeys_retry_after_up_to_its_deadline(deferred, emulator):
+    emulator.poll_faults = [Reply(status=429, headers={"Retry-After": "60"})]
+    asking = deferred(timeout=1)
+    asking.defer()
+    assert asking.fire()["outcome"] == "late"
+    assert polls(emulator) <= 2
+
+
+@pytest.mark.parametrize("typo", [KeyError("stauts"), ImportError("No module named 'jsno'")])
+def test_a_typo_in_a_vendors_poll_ends_the_wait_at_once(deferred, monkeypatch, typo):
+    asking = deferred()
+    asking.defer()
+    monkeypatch.setattr(A2AAgentHook, "poll", Mock(side_effect=typo))
+    with pytest.raises(ManagedAgentInvocationError, match=type(typo).__name__):
+        asking.resume(asking.fire())
+
+
+def test_a_deferred_run_gets_the_platforms_limit_for_background_runs(deferred, monkeypatch):
+    monkeypatch.setattr(A2AAgentHook, "background_timeout", 6 * 3600)
+    asking = deferred()
+    asking.defer()
+    ticket = asking.deferral.kwargs["ticket"]
+    assert ticket["deadline"] - ticket["submitted_at"] == pytest.approx(6 * 3600)
+
+
+def test_a_nul_in_a_remote_error_is_mended(deferred, emulator):
+    emulator.script(emulator.task("failed", says="Bad \0 byte"))
+    asking = deferred()
+    asking.defer()
+    event = asking.fire()
+    assert "Bad \ufffd byte" in event["message"]
+    with pytest.raises(ManagedAgentInvocationError, match="Bad \ufffd byte"):
+        asking.resume(event)

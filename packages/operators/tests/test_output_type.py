@@ -73,6 +73,22 @@ def test_secrets_are_masked_in_both_xcoms(task, secret):
     asking = task(agent=ScriptedClient(ManagedAgentResponse(text=f"Use {secret}.", trace_ref=secret)))
     assert asking.execute() == "Use ***."
     assert asking.xcom["consultation"]["trace_ref"] == "***"
+    assert asking.xcom["consultation"]["masked"] is True
+
+
+def test_a_secret_that_could_occur_by_chance_changes_no_answer(task, monkeypatch):
+    monkeypatch.setattr("airflow_consult.contract._compat.masker._registered", {"123456", "claims"})
+    value = {"claims_total": 123456, "claims": "Pay 123456.78, or 123456, for claims"}
+    asking = task(agent=ScriptedClient(json.dumps(value), name="claims"), output_type=dict)
+    assert asking.execute() == value
+    assert asking.xcom["consultation"]["answered_by"]["name"] == "claims"
+    assert "masked" not in asking.xcom["consultation"]
+
+
+def test_no_field_is_lost_to_masking_or_mending(task, secret):
+    reply = json.dumps({secret: 1, "***": 2, "a\0": "b\0"})
+    value = task(agent=ScriptedClient(reply), output_type=dict).execute()
+    assert value == {"****": 1, "***": 2, "a\ufffd": "b\ufffd"}
 
 
 def test_secrets_are_masked_at_any_depth_and_no_field_is_blanked_for_its_name(task, secret):

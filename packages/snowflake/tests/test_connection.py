@@ -224,3 +224,19 @@ def test_the_certificate_is_checked_against_todays_authorities(emulator, ask, mo
     with pytest.raises(ManagedAgentInvocationError, match="certificate"):
         CortexAgentHook("cortex").agent("D.S.A").invoke(ManagedAgentRequest(prompt="Hi"))
     assert len(emulator.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("account", "region", "host"),
+    [
+        ("xy123", "us-west-2", "xy123.snowflakecomputing.com"),
+        ("xy123", "cn-north-1", "xy123.cn-north-1.snowflakecomputing.cn"),
+        ("xy123.cn-north-1.aws", None, "xy123.cn-north-1.aws.snowflakecomputing.cn"),
+        ("xy123.eu-west-1", "eu-west-1", "xy123.eu-west-1.snowflakecomputing.com"),
+    ],
+)
+def test_the_host_is_the_one_that_snowflakes_connector_builds(
+    emulator, edit_connection, hook, account, region, host
+):
+    edit_connection(emulator, {"account": account, "region": region, "host": None})
+    assert hook.get_conn().base_url.host == host

@@ -260,3 +260,12 @@ def test_any_shape_gives_an_answer_or_an_error_of_ours(emulator, ask, path, junk
     except ManagedAgentError as error:
         said = str(error)
     assert said.strip()
+
+
+def test_a_guardrails_finding_is_logged_and_kept(emulator, ask, caplog):
+    finding = {"risk": "prompt_injection", "message": "Found in a tool's result."}
+    reply = {"role": "assistant", "content": [{"type": "text", "text": "Yes."}]}
+    emulator.script(Reply.events([("response.io_guardrails", finding), ("response", reply)]))
+    response = ask()
+    assert (response.text, response.raw["io_guardrails"]) == ("Yes.", [finding])
+    assert "prompt_injection" in caplog.text

@@ -199,3 +199,12 @@ def test_another_platforms_run_is_refused(emulator, agent):
     with pytest.raises(ValueError, match="not a Cortex run"):
         agent.poll(ManagedAgentRun({"run_id": "../x", "thread": "named"}))
     assert not emulator.requests
+
+
+def test_a_run_that_died_without_a_reply_is_an_error(emulator, agent):
+    emulator.script(emulator.answer("Late.").stalled())
+    run = agent.submit(ManagedAgentRequest(prompt="Hi"))
+    assert agent.poll(run) is None
+    emulator.lose_runs()
+    with pytest.raises(Exception, match="ended without a reply"):
+        agent.poll(run)

@@ -2,6 +2,7 @@
 
 from claims import DAG, ENGINE, on_aws, task
 
+from airflow_consult.contract import FailoverManagedAgentClient
 from airflow_consult.google import AgentEngineHook
 from airflow_consult.operators import ManagedAgentOperator
 
@@ -29,3 +30,9 @@ with DAG("fan_out", schedule=None, params={"stage": "prod"}):
 
     consult = ManagedAgentOperator.partial(task_id="consult", agent=on_aws("aws_{{ params.stage }}"))
     collect(consult.expand(prompt=questions()).output)
+
+with DAG("shared_cooldown", schedule=None):
+    group = FailoverManagedAgentClient(
+        [on_aws("aws_prod"), AgentEngineHook("gcp_prod").agent(ENGINE)], share_cooldown=True, cooldown=600
+    )
+    ManagedAgentOperator.partial(task_id="consult", agent=group).expand(prompt=["One?", "Two?", "Three?"])

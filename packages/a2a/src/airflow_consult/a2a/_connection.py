@@ -21,6 +21,11 @@ _TOKEN_FIELDS = ("scope", "audience", "resource")
 _OAUTH_EXTRAS = ("grant_type", "token_endpoint")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
+_CREDENTIAL_HEADER = re.compile(
+    "authorization|cookie|credential|jwt|password|secret|token|auth$"
+    "|(api|app|access|auth|functions|subscription).?key"
+)
+_PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]{0,19}([-_ ][a-z]{1,19})*")
 _SHORTEST_SECRET = 6  # A shorter value would match ordinary words.
 
 
@@ -29,6 +34,7 @@ class HttpSettings:
     """All that a connection says about reaching its server.
 
     :param tls: ``None`` means the machine's own settings.
+    :param tokens: The values of the headers that are named as credentials.
     :param secrets: What a server may quote back and an error must not show, longest first.
     """
 
@@ -37,6 +43,7 @@ class HttpSettings:
     tls: ssl.SSLContext | None
     proxy: str | None
     trust_env: bool
+    tokens: frozenset[str]
     secrets: tuple[str, ...]
     oauth: OAuthClient | None
 
@@ -66,7 +73,10 @@ class HttpSettings:
         if login and not oauth:
             headers["Authorization"] = f"Basic {base64.b64encode(f'{login}:{password}'.encode()).decode()}"
         trust_env = _flag(extra.get("trust_env", True))
-        secrets = {password, *(value.rpartition(" ")[2] for value in headers.values())}
+        values = {name: value.rpartition(" ")[2] for name, value in headers.items()}
+        tokens = {value for name, value in values.items() if _CREDENTIAL_HEADER.search(name)}
+        # A header of any name may hold a key, but not one that reads as plain words.
+        secrets = {password, *tokens, *(v for v in values.values() if not _PLAIN_WORDS.fullmatch(v))}
         return cls(
             base_url=url.copy_with(userinfo=b""),
             headers=headers,
@@ -74,6 +84,7 @@ class HttpSettings:
             oauth=oauth,
             proxy=_proxy(extra, url),
             trust_env=trust_env,
+            tokens=frozenset(token for token in tokens if len(token) >= _SHORTEST_SECRET),
             secrets=tuple(sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)),
         )
 

@@ -1,7 +1,6 @@
 """Requests to the connection's own origin, and to no other."""
 
 import contextlib
-import re
 from typing import Any
 
 import httpx2
@@ -13,9 +12,6 @@ from airflow_consult.contract.adapter import Exchange, Shared, is_transient_stat
 from airflow_consult.contract.adapter.http import Api, error_body, new_client
 
 _MOST_REDIRECTS = 5
-_CREDENTIAL_HEADER = re.compile(
-    "authorization|cookie|credential|jwt|password|secret|token|auth$|(api|app|access|auth|functions|subscription).?key"
-)
 # AgentCore gives each request without it a new machine, which knows no task. Other servers ignore it.
 _SESSION_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 
@@ -24,15 +20,14 @@ class Access:
     """The client and the token that all of a connection's agents share."""
 
     def __init__(self, settings: HttpSettings) -> None:
-        for name, value in settings.headers.items():
-            if _CREDENTIAL_HEADER.search(name) and (token := value.rpartition(" ")[2]) in settings.secrets:
-                register_secret(token)
+        for token in settings.tokens:
+            register_secret(token)
         self.settings, self._token = settings, Shared[Token](Token.is_fresh)
         self.client = self._new_client(settings.headers)
 
     def token(self) -> str | None:
         oauth = self.settings.oauth
-        return oauth and self._token.get(lambda: self._fetch(oauth)).value
+        return self._token.get(lambda: self._fetch(oauth)).value if oauth else None
 
     def _new_client(self, headers: httpx2.Headers | None = None) -> httpx2.Client:
         proxy = self.settings.proxy or (None if self.settings.trust_env else "")

@@ -111,8 +111,8 @@ def _result_set(table: Object, content: list[Object]) -> Any:
 
 def _notes(reply: Object, agent: ManagedAgentRef) -> list[str]:
     for finding in objects(reply.get("io_guardrails")):
-        said = finding.get("risk"), finding.get("message")
-        log.warning("Snowflake's guardrails found a risk in the run of %s: %r, %r", agent, *said)
+        risk, detail = finding.get("risk"), finding.get("message")
+        log.warning("Snowflake's guardrails found the risk %r in the run of %s: %r", risk, agent, detail)
     notes = []
     for warning in objects(reply.get("warnings")):
         message = " ".join(string(warning.get("message")).split())

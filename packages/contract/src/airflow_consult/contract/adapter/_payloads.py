@@ -3,7 +3,7 @@
 import copy
 import uuid
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
@@ -30,7 +30,7 @@ class PayloadOptions(AgentOptions):
     :param protocol: The protocol that the agent speaks. A platform narrows it to those that it can carry.
     """
 
-    templated = ("input_key", "inputs", "session_key")
+    templated: ClassVar[tuple[str, ...]] = ("input_key", "inputs", "session_key")
 
     input_key: Key | None = None
     inputs: dict[Key, JsonValue] = Field(default_factory=dict)
@@ -80,7 +80,7 @@ def payload_of(call: Consultation[Any], session_id: str, *, history: bool = Fals
         return _ag_ui_input(call, session_id, session)
     parent, dot, name = key.rpartition(".")
     transcript = call.transcript()  # It refuses parts other than text.
-    fields = {key: transcript}
+    fields: dict[str, Any] = {key: transcript}
     if name == "messages" or (history and call.request.messages):
         fields[f"{parent}{dot}messages"] = call.request.as_messages()
     payload: dict[str, Any] = options.payload(fields | session)
@@ -91,10 +91,8 @@ def _ag_ui_input(call: Consultation[Any], thread_id: str, session: Mapping[str, 
     turns = call.turns(_AG_UI_ROLES)
     messages = [{"id": str(uuid.uuid4()), "role": role, "content": text} for role, text in turns]
     run = {"threadId": thread_id, "runId": str(uuid.uuid4()), "messages": messages}
-    # Servers before version 1.0 require these four.
-    return {"state": {}, "tools": [], "context": [], "forwardedProps": {}} | call.options.payload(
-        run | session
-    )
+    required_before_1_0: dict[str, Any] = {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
+    return {**required_before_1_0, **call.options.payload({**run, **session})}
 
 
 def _nested(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:

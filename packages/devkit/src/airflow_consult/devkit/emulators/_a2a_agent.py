@@ -112,7 +112,7 @@ class A2AAgent(HttpEmulator):
             return self._framed(None, self.rpc_error(-32600, "Invalid request"))
         if call.get("method") not in _METHODS[self.version]:
             return self._framed(call["id"], self.rpc_error(-32601, "Method not found"))
-        return self._dispatch(call, request, machine)
+        return self._serve_method(call, request, machine)
 
     def serve_http_json(self, request: HttpRequest, path: str) -> Reply:
         """Serve HTTP+JSON. ``path`` is what follows the interface's address."""
@@ -124,15 +124,16 @@ class A2AAgent(HttpEmulator):
         if (request.method == "GET") != (method == get):
             return Reply.json({"detail": "Method Not Allowed"}, status=405)
         params = request.json() if method == send else {"id": route["task"]}
-        return self._dispatch({"id": None, "method": method, "params": params}, request, None)
+        return self._serve_method({"id": None, "method": method, "params": params}, request, None)
 
     def stop_machine(self, machine: str) -> None:
         """Forget the tasks that a machine holds."""
         for task_id, task in list(self._tasks.items()):
-            if task.machine == machine and self._tasks.pop(task_id, None):
+            if task.machine == machine:
+                self._tasks.pop(task_id, None)
                 self.open_sessions.discard(task_id)
 
-    def _dispatch(self, call: dict[str, Any], request: HttpRequest, machine: str | None) -> Reply:
+    def _serve_method(self, call: dict[str, Any], request: HttpRequest, machine: str | None) -> Reply:
         send, get, _ = _METHODS[self.version]
         if request.headers.get("a2a-version", "0.3") != self.version:
             return self._framed(call["id"], self.rpc_error(-32009, "Version not supported"))
@@ -144,7 +145,7 @@ class A2AAgent(HttpEmulator):
             return self._framed(call["id"], self.rpc_error(-32602, "Invalid parameters"))
         if task is None or task.machine != machine:
             return self._framed(call["id"], self.rpc_error(-32001, "Task not found"))
-        reply = self._get(task_id, task) if call["method"] == get else self._cancel(task_id, task)
+        reply = self._get_task(task_id, task) if call["method"] == get else self._cancel_task(task_id, task)
         return self._framed(call["id"], reply, id=task_id, contextId=task.context_id)
 
     def _send(self, call: dict[str, Any], request: HttpRequest, machine: str | None) -> Reply:
@@ -166,7 +167,7 @@ class A2AAgent(HttpEmulator):
                 self.open_sessions.add(task_id)
         return self._framed(call["id"], reply, named=not self._has_kinds, **ids)
 
-    def _get(self, task_id: str, task: _Task) -> Reply:
+    def _get_task(self, task_id: str, task: _Task) -> Reply:
         with self._lock:
             if self.poll_faults:
                 return self.poll_faults.pop(0)
@@ -176,7 +177,7 @@ class A2AAgent(HttpEmulator):
             self.open_sessions.discard(task_id)
         return task.outcome
 
-    def _cancel(self, task_id: str, task: _Task) -> Reply:
+    def _cancel_task(self, task_id: str, task: _Task) -> Reply:
         if self.release_reply:
             return self.release_reply
         self.open_sessions.discard(task_id)
