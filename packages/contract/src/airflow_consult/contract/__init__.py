@@ -14,6 +14,7 @@ from airflow_consult.contract._hook import BackgroundRunsMixin, BaseManagedAgent
 from airflow_consult.contract._values import (
     ManagedAgentCapabilities,
     ManagedAgentFailure,
+    ManagedAgentProgress,
     ManagedAgentRef,
     ManagedAgentRequest,
     ManagedAgentResponse,
@@ -31,6 +32,7 @@ __all__ = [
     "ManagedAgentError",
     "ManagedAgentFailure",
     "ManagedAgentInvocationError",
+    "ManagedAgentProgress",
     "ManagedAgentRef",
     "ManagedAgentRejected",
     "ManagedAgentRequest",

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from airflow_consult.contract._checks import check_count, check_flag, check_seconds, check_text
 from airflow_consult.contract._errors import Bucket
@@ -80,6 +80,19 @@ class ManagedAgentUsage:
     def __post_init__(self) -> None:
         check_count("input_tokens", self.input_tokens, minimum=0)
         check_count("output_tokens", self.output_tokens, minimum=0)
+
+
+@dataclass(frozen=True)
+class ManagedAgentProgress:
+    """Something that an agent did on the way to its answer.
+
+    :param kind: ``text`` for a new piece of what it says, which may turn out not to be the answer; ``tool``
+        for a call to a tool; ``status`` for a note on how far it is.
+    :param text: The piece, the tool's name or the note.
+    """
+
+    kind: Literal["text", "tool", "status"]
+    text: str
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,24 @@
 
 from airflow_consult.contract.adapter.replies._a2a import a2a_state, read_a2a
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
-from airflow_consult.contract.adapter.replies._body import Event, bounded, read_body, read_events
+from airflow_consult.contract.adapter.replies._body import bounded, read_body
+from airflow_consult.contract.adapter.replies._events import Event, read_events
 from airflow_consult.contract.adapter.replies._failures import cut_short, ended_on_tool, reported, waiting
 from airflow_consult.contract.adapter.replies._formats import read_reply
 from airflow_consult.contract.adapter.replies._json import dig, objects, parse_json, string
 from airflow_consult.contract.adapter.replies._json_rpc import rpc_error
+from airflow_consult.contract.adapter.replies._readers import Reader, check_reply_format
 from airflow_consult.contract.adapter.replies._reading import (
-    check_reply_format,
     read_frames,
     read_openai_response,
-    read_text,
     read_value,
 )
+from airflow_consult.contract.adapter.replies._text import read_text
 
 __all__ = [
     "Answer",
     "Event",
+    "Reader",
     "a2a_state",
     "bounded",
     "check_reply_format",

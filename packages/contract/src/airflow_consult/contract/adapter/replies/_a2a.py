@@ -12,7 +12,7 @@ from airflow_consult.contract._errors import (
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._failures import SEE_LOGS, sentence
 from airflow_consult.contract.adapter.replies._json import Object, as_json, dig, first, objects, string
-from airflow_consult.contract.adapter.replies._reading import read_text
+from airflow_consult.contract.adapter.replies._text import read_text
 
 _UNDER_WAY = ("submitted", "working", "unknown", "unspecified")
 # The protocol has no mark for reasoning or a tool step, so ADK and others put one in a part's metadata.
@@ -49,7 +49,7 @@ def read_a2a(result: Any) -> Answer | None:
         return None
     status_message, artifacts = dig(sent, "status", "message"), objects(dig(sent, "artifacts"))
     if state != "completed":
-        raise _ending(state, status_message, artifacts)
+        raise _ending(state, sent)
     parts = _parts(*artifacts)
     # Beside an answer in an artifact, the status message is chatter such as "Done!".
     only_links = any(map(_link, parts)) and not _said(parts)
@@ -62,25 +62,26 @@ def _bare(result: Any) -> Any:
     return wrapped if isinstance(wrapped, dict) else result
 
 
-def _ending(state: str, status_message: Any, artifacts: list[Object]) -> ManagedAgentError:
+def _ending(state: str, task: Any) -> ManagedAgentError:
     if state not in _ENDINGS:
         return ManagedAgentInvocationError(
             "The reply is not a task in a known state.",
             remedy="Check that the URL on the agent's card is its A2A endpoint.",
         )
     error_class, what, remedy = _ENDINGS[state]
-    said = _said(_parts(status_message))
-    if state == "input-required":
-        said = " ".join(filter(None, [said, *_questions(status_message, artifacts, said)]))
+    said = question_of(task) if state == "input-required" else _said(_parts(dig(task, "status", "message")))
     return error_class(f"The agent {what}{f': {sentence(said)}' if said else '.'}", remedy=remedy)
 
 
-def _questions(status_message: Any, artifacts: list[Object], said: str) -> list[str]:
-    """Return what a LangGraph server's interrupts ask, which it sends as data."""
-    interrupts = objects([part.get("data") for part in _parts(status_message, *artifacts)])
-    values = [each["value"] for each in interrupts if each.get("value") is not None]
-    asked = [string(value) or as_json(value) for value in values]
-    return [question for question in dict.fromkeys(asked) if question not in said]
+def question_of(task: Any) -> str:
+    """Return what a task that waits for input asks. A LangGraph server sends its interrupts as data."""
+    message = dig(task, "status", "message")
+    said = _said(_parts(message))
+    interrupts = objects([part.get("data") for part in _parts(message, *objects(dig(task, "artifacts")))])
+    asked = [
+        string(value) or as_json(value) for each in interrupts if (value := each.get("value")) is not None
+    ]
+    return " ".join([said, *(question for question in dict.fromkeys(asked) if question not in said)]).strip()
 
 
 def _answer(holders: list[Any], *, raw: Any) -> Answer:
@@ -89,7 +90,8 @@ def _answer(holders: list[Any], *, raw: Any) -> Answer:
     # Some servers give each streamed chunk an artifact of its own, under one name.
     documents = groupby(holders, lambda holder: dig(holder, "name") or id(holder))
     prose = "\n\n".join(text for _, chunks in documents if (text := _text(_parts(*chunks))).strip())
-    found = read_text(prose) if prose else Answer("" if data is None else as_json(data))
+    # Strands ends its artifact with a newline that the model did not write.
+    found = read_text(prose.removesuffix("\n")) if prose else Answer("" if data is None else as_json(data))
     text = "\n\n".join(filter(None, [found.text, *map(_link, parts)]))
     if not text:
         raise ManagedAgentInvocationError(

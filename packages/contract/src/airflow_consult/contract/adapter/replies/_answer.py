@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_consult.contract._values import ManagedAgentUsage
-from airflow_consult.contract.adapter.replies._json import Object
+from airflow_consult.contract.adapter.replies._json import Object, plain_name
 
-_INPUT = frozenset({"inputTokens", "input_tokens", "prompt_tokens", "prompt_token_count", "promptTokenCount"})
+_INPUT = frozenset({"inputtokens", "inputtokencount", "prompttokens", "prompttokencount", "promptevalcount"})
 _OUTPUT = frozenset(
-    {"outputTokens", "output_tokens", "completion_tokens", "candidates_token_count", "candidatesTokenCount"}
+    {"outputtokens", "outputtokencount", "completiontokens", "candidatestokencount", "evalcount"}
 )
 # Gemini counts thinking apart; the other vendors include it in the output.
-_THINKING = frozenset({"thoughts_token_count", "thoughtsTokenCount"})
+_THINKING = frozenset({"thoughtstokencount"})
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _total(reports: list[Object], *kinds: frozenset[str]) -> int | None:
     for report in reports:
         for names in kinds:
             for name, count in report.items():
-                if name in names and type(count) is int and count >= 0:
+                if type(count) is int and count >= 0 and plain_name(name) in names:
                     total = (total or 0) + count
                     break
     return total

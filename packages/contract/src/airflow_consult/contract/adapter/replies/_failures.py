@@ -12,21 +12,30 @@ from airflow_consult.contract._errors import (
 
 SEE_LOGS = "Look for the cause in the agent's own logs."
 _TRY_AGAIN = "Try again; if it keeps happening, look in the agent's own logs."
+_SAY_WHERE = 'Name the field that holds the answer with text_key, or take all of it with reply_format="json".'
 
 # Stop reasons and error codes of Bedrock, Gemini, OpenAI and Anthropic, in lower case without underscores.
 _BLOCKED = re.compile(
     r"guardrail|contentfilter|contentpolicy|responsibleaipolicy|tripwire|prohibitedcontent"
-    r"|^(image)?(safety|recitation)$|^(blocklist|spii|jailbreak|modelarmor|refusal)$"
+    r"|^(image)?(safety|recitation)$|^(blocked|blocklist|errortoxic|spii|jailbreak|modelarmor|refusal)$"
 )
-_OUT_OF_ROOM = re.compile(r"^(length|max.*|limit.*|.*contextwindow.*)$")
-_PAUSED = frozenset({"interrupt", "interrupted", "pauseturn", "checkpoint"})
-_ABANDONED = frozenset({"cancelled", "canceled", "error", "other", "language", "partialturn", "hookstopped"})
+_OUT_OF_ROOM = re.compile(
+    r"^((model)?length|(error)?max.*|limit.*|.*(limit|limitreached|contextwindow.*)|truncated|incomplete)$"
+)
+_PAUSED = re.compile(
+    r"interrupt(ed)?|pause(turn|d)|checkpoint|suspended|requires(approval|action)|inputrequired"
+)
+_ABANDONED = re.compile(r"cancell?ed|abort|.*error|failed|other|language|partialturn|hookstopped|invalid.*")
+_FINISHED = frozenset(
+    {"stop", "endturn", "stopsequence", "complete", "completed", "finished", "done", "end", "eos", "eostoken"}
+)
+_FOR_A_TOOL = re.compile(r"(tool|function)(use|calls?|execution|result)")
 _PASSING = re.compile(
     r"throttl|ratelimit|toomanyrequests|resourceexhausted|unavailable|overloaded|timeout|deadlineexceeded"
     r"|^internal$|servererror|internalserver|^aborted$|connect(ion)?(reset|closed)?error|modelnotready"
     r"|modelstreamerror|modelnetwork|retryablemodel|emptytooluse"
     r"|malformed(functioncall|tooluse|modeloutput)|unexpectedtoolcall|returnednocontent"
-    r"|^(408|429|50[0234]|529)$"
+    r"|^(busy|timedout|408|429|50[0234]|529)$"
 )
 # How boto3 and Google's clients word an error, which is often all that a framework passes on.
 _CODE_IN_MESSAGE = re.compile(r"An error occurred \((\w+)\)|^(?:Error code: )?(\d{3}) (?:[A-Z_]{4,}\b|- )")
@@ -38,7 +47,23 @@ def sentence(text: str) -> str:
 
 
 def _plain(code: str) -> str:
-    return code.replace("_", "").lower()
+    return re.sub(r"[\W_]+", "", code).lower()
+
+
+def _bare_reason(reason: str) -> str:
+    # An enum is printed with its class, and protobuf prefixes its values.
+    return _plain(re.sub(r"^\w+\.(?=\w+$)", "", reason[:80])).removeprefix("finishreason")
+
+
+def is_tool_stop(reason: str) -> bool:
+    return bool(_FOR_A_TOOL.fullmatch(_bare_reason(reason)))
+
+
+def is_stop_reason(reason: Any) -> bool:
+    """Tell whether ``reason`` is one that models give."""
+    return isinstance(reason, str) and (
+        _bare_reason(reason) in _FINISHED or is_tool_stop(reason) or stop_failure(reason) is not None
+    )
 
 
 def stop_failure(reason: Any) -> ManagedAgentError | None:
@@ -46,16 +71,16 @@ def stop_failure(reason: Any) -> ManagedAgentError | None:
     if not isinstance(reason, str) or reason in ("STOP", "stop", "end_turn", "tool_use"):
         return None
     reason = reason[:80]
-    plain = _plain(reason)
+    plain = _bare_reason(reason)
     if _BLOCKED.search(plain):
         return blocked(reason)
-    if _OUT_OF_ROOM.match(plain):
+    if _OUT_OF_ROOM.match(plain) and not _PASSING.search(plain):
         return reached_limit(reason)
-    if plain in _PAUSED:
+    if _PAUSED.fullmatch(plain):
         return waiting()
     if _PASSING.search(plain):
         return ManagedAgentTransientError(f"The agent stopped early ({reason}).", remedy=_TRY_AGAIN)
-    if plain in _ABANDONED:
+    if _ABANDONED.fullmatch(plain):
         return ManagedAgentInvocationError(f"The agent stopped early ({reason}).", remedy=SEE_LOGS)
     return None
 
@@ -112,6 +137,26 @@ def ended_on_tool() -> ManagedAgentError:
 
 def no_answer() -> ManagedAgentError:
     return ManagedAgentInvocationError("The reply holds no answer.", remedy=SEE_LOGS)
+
+
+def unreadable(reply: Any) -> ManagedAgentError:
+    """Return the error for what looks like the record of a run, but shows no answer."""
+    last = reply[-1] if isinstance(reply, list) and reply else reply
+    keys = f" Its keys are {key_names(last)}." if isinstance(last, dict) and last else ""
+    return ManagedAgentInvocationError(
+        f"The reply holds no answer that can be told from the record of the run.{keys}", remedy=_SAY_WHERE
+    )
+
+
+def interleaved() -> ManagedAgentError:
+    return ManagedAgentInvocationError(
+        "The reply mixes the pieces of several messages, and does not show which is the answer.",
+        remedy='Have the agent end its stream with {"result": ...}, and bind it with text_key="result".',
+    )
+
+
+def key_names(value: dict[str, Any]) -> str:
+    return ", ".join(repr(str(key)[:40]) for key in list(value)[:20])
 
 
 def cut_short(where: str = "before the agent finished its answer") -> ManagedAgentError:

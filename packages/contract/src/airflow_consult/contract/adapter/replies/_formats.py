@@ -1,8 +1,10 @@
-"""Telling JSON, lines of JSON, server-sent events and plain text apart by what arrived."""
+"""Telling JSON, lines of JSON, server-sent events and plain text apart by what arrives first."""
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 
 from airflow_consult.contract._errors import (
     ManagedAgentError,
@@ -10,22 +12,27 @@ from airflow_consult.contract._errors import (
     ManagedAgentTransientError,
 )
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._body import read_body
+from airflow_consult.contract.adapter.replies._body import in_slices
 from airflow_consult.contract.adapter.replies._failures import no_answer
-from airflow_consult.contract.adapter.replies._frames import event_frames, line_frames
+from airflow_consult.contract.adapter.replies._frames import EventFrames, LineFrames, bare_frames, coded_frame
 from airflow_consult.contract.adapter.replies._json import parse_json
-from airflow_consult.contract.adapter.replies._reading import read_frames, read_value
+from airflow_consult.contract.adapter.replies._reading import read_value
+from airflow_consult.contract.adapter.replies._stream import Stream
+from airflow_consult.contract.adapter.replies._structure.progress import OnProgress
 
-_EVENT_FIELD = re.compile(rb"\s*+(?:data|event|id|retry|):")
+_EVENT_FIELD = re.compile(rb"\s*+(?:data|event|id|retry|error|):")
 _JSON_EVENT = re.compile(
     rb"""\s*+(?:(?:event|id|retry|):[^\r\n]*+\s++)*+data:\ ?(?:\{\s*+"|\[\s*+["{[]|"[^\r\n]*"[\r\n]{2})"""
     rb"[^\r\n]*+(?:[\r\n]|(?<=[\r\n]))"
 )
-_PREFIXED_LINES = re.compile(rb"(?:data: ?\{[^\n]*+\n)++")
+_CODED_LINES = re.compile(
+    rb'f:\{"messageId":|[0g]:"[^\n]*"\n[0-9a-k]:["{[]|3:"[^\n]*"\n|[28]:\[[^\n]*\]\n[0-9a-k]:'
+)
 _OBJECT = re.compile(rb'\s*+(?:\[\s*+)*+\{\s*+"')
-_JSON_LINES = re.compile(rb'\s*+[{["][^\n]*+(?:(?<=[]}"])|(?<=[]}"]\r))\n\s*+[{["]')
+_FIRST_LINE = re.compile(rb'\s*+([{["][^\n]*+)(?:(?<=[]}"])|(?<=[]}"]\r))\n(\s*+[{["])?')
 _OPENS_JSON = re.compile(rb'\s*+[{["]')
 _CHARSET = re.compile(r'charset="?([\w-]+)')
+_SHORT = 4096
 
 
 def read_reply(
@@ -35,38 +42,109 @@ def read_reply(
     max_bytes: int,
     text_key: str | None = None,
     reply_format: str | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Answer:
-    """Read a reply's body to its end, and find the answer in it.
+    """Read a reply's body as it arrives, and find the answer in it.
 
     :param content_type: It settles only what the body leaves in doubt, as platforms mislabel streams.
     :param text_key: The field of the reply that holds the answer.
+    :param reply_format: ``json``, ``text`` or the name of a reader, in place of a guess.
+    :param on_progress: Called with what a stream's frames show of the agent's work, as they arrive.
     """
-    # Decoded frames take several times the room of their bytes, so nothing is decoded until all fits.
-    body = read_body(chunks, max_bytes=max_bytes).removeprefix(BOM_UTF8)
+    label = (content_type or "").lower()
+    slices = in_slices(chunks, max_bytes)
+    head, decoder = _sniff(slices, label, reply_format)
+    if decoder is None:
+        return _read_whole(head, label, text_key, reply_format)
+    stream = Stream(text_key, reply_format, on_progress)
+    body = chain(in_slices([head], len(head)), slices)
+    if isinstance(decoder, EventFrames):
+        return _read_events(body, decoder, stream).answer()
+    for chunk in body:
+        stream.see_all(decoder.feed(chunk))
+    stream.see_all(decoder.close())
+    answer = stream.answer()
+    # One line of JSON is a value like any other.
+    return replace(answer, raw=answer.raw[0]) if len(answer.raw) == 1 else answer
+
+
+def _sniff(
+    slices: Iterator[bytes], label: str, reply_format: str | None
+) -> tuple[bytes, EventFrames | LineFrames | None]:
+    """Read until the body shows that it is a stream, or else to its end."""
+    head, looked_at = bytearray(), 0
+    for chunk in slices:
+        head += chunk
+        # Looking again only once a long head has doubled keeps the time linear.
+        if b"\n" in chunk and len(head) >= (2 * looked_at if looked_at > _SHORT else 0):
+            looked_at = len(head)
+            if decoder := _decoder(body := bytes(head).removeprefix(BOM_UTF8), label, reply_format):
+                return body, decoder
+    body = bytes(head).removeprefix(BOM_UTF8)
+    return body, _decoder(body, label, reply_format)
+
+
+def _decoder(head: bytes, label: str, reply_format: str | None) -> EventFrames | LineFrames | None:
+    """Return the decoder of the stream that opens with ``head``. More bytes never change the choice."""
+    labelled_events = "event-stream" in label
+    if reply_format == "text" and _is_text(label):
+        return None
+    if _EVENT_FIELD.match(head) and (labelled_events or _JSON_EVENT.match(head)):
+        return EventFrames()
+    if _CODED_LINES.match(head):
+        return LineFrames(coded_frame)
+    if (line := _FIRST_LINE.match(head)) and (line[2] or ("json" in label and _OBJECT.match(line[1]))):
+        if _is_text(label) and not _OBJECT.match(line[1]):
+            return None
+        try:
+            parse_json(line[1])
+        except ManagedAgentError:
+            return None
+        return LineFrames(parse_json)
+    return None
+
+
+def _read_events(body: Iterator[bytes], decoder: EventFrames, stream: Stream) -> Stream:
+    received = []
+    for chunk in body:
+        received.append(chunk)
+        if not decoder.is_bare or stream.has_listener:
+            stream.see_all(decoder.feed(chunk))
+    if not decoder.is_bare:
+        stream.see_all(decoder.close())
+        return stream
+    # Only the whole of a stream of bare text shows how to read its first events.
+    stream = Stream(stream.text_key, stream.reply_format)
+    for frames in bare_frames(received):
+        stream.see_all(frames)
+    return stream
+
+
+def _read_whole(body: bytes, label: str, text_key: str | None, reply_format: str | None) -> Answer:
     if not body or body.isspace():
         raise no_answer()
-    label = (content_type or "").lower()
-    labelled_events = "event-stream" in label
-    if _EVENT_FIELD.match(body) and (labelled_events or _JSON_EVENT.match(body)):
-        frames = line_frames(body) if _PREFIXED_LINES.fullmatch(body) else event_frames(body)
-        return read_frames(frames, text_key=text_key, reply_format=reply_format)
+    if reply_format == "json":
+        value = parse_json(body)
+    elif _is_text(label) and (reply_format == "text" or not _OBJECT.match(body)):
+        value = _text(body, label)
+    else:
+        value = _value(body, label, as_text=reply_format == "text")
+    return read_value(value, text_key=text_key, reply_format=reply_format)
 
-    labelled_json = "json" in label or labelled_events
-    labelled_text = label.startswith("text/") and not labelled_json
-    if labelled_text and not _OBJECT.match(body):
-        return read_value(_text(body, label), text_key=text_key, reply_format=reply_format)
+
+def _value(body: bytes, label: str, *, as_text: bool) -> object:
     try:
         value = parse_json(body)
     except ManagedAgentError as error:
-        if _JSON_LINES.match(body):
-            return read_frames(line_frames(body), text_key=text_key, reply_format=reply_format)
-        cut = isinstance(error, ManagedAgentTransientError) and _OBJECT.match(body)
-        if cut or labelled_events or (labelled_json and _OPENS_JSON.match(body)):
+        is_cut = isinstance(error, ManagedAgentTransientError) and _OBJECT.match(body)
+        if is_cut or "event-stream" in label or ("json" in label and _OPENS_JSON.match(body)):
             raise
-        return read_value(_text(body, label), text_key=text_key, reply_format=reply_format)
-    return read_value(
-        _text(body, label) if labelled_text else value, text_key=text_key, reply_format=reply_format
-    )
+        return _text(body, label)
+    return _text(body, label) if _is_text(label) or (as_text and not isinstance(value, str)) else value
+
+
+def _is_text(label: str) -> bool:
+    return label.startswith("text/") and "json" not in label and "event-stream" not in label
 
 
 def _text(body: bytes, label: str) -> str:

@@ -1,75 +1,134 @@
-"""From a stream's bytes to its decoded frames."""
+"""From a stream's bytes to its decoded frames, as they arrive."""
 
 import re
-from collections.abc import Iterator
-from io import BytesIO
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from airflow_consult.contract._errors import ManagedAgentError
-from airflow_consult.contract.adapter.replies._body import Event, read_events
-from airflow_consult.contract.adapter.replies._frameworks import framework_of
+from airflow_consult.contract.adapter.replies._events import Event, EventSplitter, event_of
+from airflow_consult.contract.adapter.replies._failures import cut_short
 from airflow_consult.contract.adapter.replies._json import data_in, parse_json
-from airflow_consult.contract.adapter.replies._reprs import from_repr
 
-_WRAPPED_LINE = re.compile(r'(?:data|event|id)?:.*\n\Z|data: ?[{"]', re.DOTALL)
+END = {"type": "done"}
+"""Stands for the ``[DONE]`` that closes many streams, which is no frame of the reply."""
+
+_PREFIXED_LINES = re.compile(r"(?:data: ?\{[^\n]*+\n)++")
+_UNPADDED = re.compile(rb"(?m)^data:[^ \r\n]")
+# The codes of the AI SDK's data stream, by the types that its later streams give the same frames.
+_CODES = {
+    b"0": "text-delta",
+    b"3": "error",
+    b"g": "reasoning",
+    b"f": "start-step",
+    b"e": "finish-step",
+    b"d": "finish",
+    b"9": "tool-call",
+    b"a": "tool-result",
+    b"b": "tool-call",
+    b"c": "tool-call",
+}
 
 
-def line_frames(body: bytes) -> list[Any]:
-    """Decode one JSON value from each line, with or without a ``data:`` before it."""
-    return [parse_json(line.removeprefix(b"data:").rstrip()) for line in BytesIO(body) if not line.isspace()]
+class EventFrames:
+    """Decodes server-sent events, whose data is JSON until an event shows that it is bare text."""
 
+    def __init__(self) -> None:
+        self.is_bare = False
+        self._splitter = EventSplitter()
+        self._after_object = False
 
-def event_frames(body: bytes) -> list[Any]:
-    frames: list[Any] = []
-    for event in _events(body):
+    def feed(self, chunk: bytes) -> list[Any]:
+        frames: list[Any] = []
+        for lines in self._splitter.feed(chunk):
+            # Nearly every event is one line of JSON, which needs no closer look.
+            if lines.startswith("data:") and "\n" not in lines and not self.is_bare:
+                try:
+                    frames.append(parse_json(lines[5:]))
+                    continue
+                except ManagedAgentError:
+                    pass
+            if event := event_of(lines):
+                frames.append(self._frame(event, frames))
+        self._after_object = isinstance(frames[-1], dict) if frames else self._after_object
+        return frames
+
+    def close(self) -> list[Any]:
+        return _last_frames(self._splitter.unfinished())
+
+    def _frame(self, event: Event, earlier: list[Any]) -> Any:
+        if self.is_bare or event.data == "[DONE]":
+            return _bare_frame(event)
         try:
-            data = parse_json(event.data)
+            return _named(event, parse_json(event.data))
         except ManagedAgentError:
-            if event.data.startswith('{"') and frames and isinstance(frames[-1], dict):
+            if event.data.startswith('{"') and (
+                isinstance(earlier[-1], dict) if earlier else self._after_object
+            ):
                 raise
-            if event.data and event.name == "message":
-                return _unquoted_frames(body)
-            data = event.data
-        frames.append(data if event.name == "message" else _named(event, data))
-    return frames
+        self.is_bare = bool(event.data) and event.name == "message"
+        return _named(event, event.data)
 
 
-def _unquoted_frames(body: bytes) -> list[Any]:
+def bare_frames(chunks: list[bytes]) -> Iterator[list[Any]]:
     """Read a stream of bare text, in which ``4411`` and ``"fine"`` are text too."""
-    frames = []
-    for event in _events(body):
-        data = found if isinstance(found := data_in(event.data), dict) else event.data
-        frames.append(data if event.name == "message" else _named(event, data))
-    return frames
+    splitter = EventSplitter()
+    # Spring writes no space after the colon, so a space there is the text's own.
+    padding = "" if _UNPADDED.search(b"".join(chunks)) else " "
+    for chunk in chunks:
+        events = (event_of(lines, padding=padding) for lines in splitter.feed(chunk))
+        yield [_bare_frame(event) for event in events if event]
+    yield _last_frames(splitter.unfinished())
 
 
-def _events(body: bytes) -> Iterator[Event]:
+def _last_frames(rest: str) -> list[Any]:
+    """Decode what follows the last blank line of a stream."""
     # Servers often close straight after this end marker, which leaves nothing in doubt.
-    chunks = [body, b"\n\n"] if body[-16:].rstrip().endswith(b"[DONE]") else [body]
-    return (event for event in read_events(chunks, max_bytes=len(body) + 2) if event.data != "[DONE]")
+    if rest.rstrip().endswith("[DONE]") and "{" not in rest:
+        return [END]
+    lines = re.sub(r"data: ?\[DONE\]\s*\Z", "", rest)
+    if _PREFIXED_LINES.fullmatch(lines):
+        return [parse_json(line.removeprefix("data:")) for line in lines.split("\n")[:-1]]
+    if rest:
+        raise cut_short("in the middle of an event")
+    return []
+
+
+def _bare_frame(event: Event) -> Any:
+    if event.data.lstrip() == "[DONE]":
+        return END
+    return _named(event, found if isinstance(found := data_in(event.data), dict) else event.data)
 
 
 def _named(event: Event, data: Any) -> Any:
     """Keep an event's name with its data, unless the data says what it is."""
-    if event.name != "error" and isinstance(data, dict) and data.get("type") == event.name:
+    says_so = isinstance(data, dict) and event.name in (data.get("type"), data.get("event"))
+    if event.name == "message" or (says_so and event.name != "error"):
         return data
     return {"event": event.name, "data": data if isinstance(data, dict | list | str) else event.data}
 
 
-def unwrapped(frames: list[Any]) -> list[Any]:
-    """Undo the second encoding of an agent that yields event lines, JSON text or reprs of its own."""
-    texts = [frame for frame in frames if isinstance(frame, str)]
-    if not texts:
-        return frames
-    if len(texts) == len(frames) and all(map(_WRAPPED_LINE.match, texts)):
-        lines = (text.rstrip("\r\n") + "\n\n" if text.startswith("data:") else text for text in texts)
-        return event_frames("".join(lines).encode(errors="replace"))
-    decoded = [_decoded(frame) if isinstance(frame, str) else frame for frame in frames]
-    # An object amid pieces of text is part of that text, unless a framework made it.
-    if framework_of(decoded) or (len(frames) > 1 and not any(isinstance(frame, str) for frame in decoded)):
-        return decoded
-    return frames
+class LineFrames:
+    """Decodes one frame from each line."""
+
+    def __init__(self, decode: Callable[[bytes], Any]) -> None:
+        self._decode = decode
+        self._rest = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Any]:
+        complete, newline, rest = chunk.rpartition(b"\n")
+        lines = (bytes(self._rest) + complete).split(b"\n") if newline else []
+        if newline:
+            self._rest.clear()
+        self._rest += rest
+        return [self._decode(line) for line in map(bytes.strip, lines) if line]
+
+    def close(self) -> list[Any]:
+        return self.feed(b"\n")
 
 
-def _decoded(text: str) -> Any:
-    return data_in(text) or from_repr(text) or text
+def coded_frame(line: bytes) -> Any:
+    """Decode a line of the AI SDK's data stream, such as ``0:"Hello"``."""
+    code, _, data = line.partition(b":")
+    value = parse_json(data) if data else None
+    fields = value if isinstance(value, dict) else {"text": value}
+    return {**fields, "type": _CODES.get(code, "metadata")}

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import from_json
@@ -14,6 +15,7 @@ _SURROGATE_ESCAPES = re.compile(
     rb"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
 )
 _OPENS_DATA = re.compile(r"\s*+[{[]")
+_SEPARATORS = re.compile(r"[\W_]+")
 
 as_json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True, check_circular=False).encode
 Object = dict[str, Any]
@@ -70,6 +72,12 @@ def first(value: Any, *keys: str) -> Any:
             if (found := value.get(key)) is not None:
                 return found
     return None
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: object) -> str:
+    """Return the one spelling of ``stop_reason``, ``stopReason``, ``StopReason`` and ``stop-reason``."""
+    return _SEPARATORS.sub("", str(name)[:80]).lower()
 
 
 def objects(value: Any) -> list[Object]:

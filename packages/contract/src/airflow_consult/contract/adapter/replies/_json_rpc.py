@@ -39,3 +39,12 @@ def rpc_error(method: str | None, error: Any) -> ManagedAgentError:
     else:
         remedy = _REMEDIES.get(code if type(code) is int else 0, SEE_LOGS)
     return ManagedAgentInvocationError(cause, remedy=remedy)
+
+
+def rpc_result(frame: Any) -> Any:
+    """Return the result of a JSON-RPC reply or raise its error. Any other frame is its own result."""
+    if not dig(frame, "jsonrpc"):
+        return frame
+    if (error := frame.get("error")) is not None:
+        raise rpc_error(None, error)
+    return frame.get("result")

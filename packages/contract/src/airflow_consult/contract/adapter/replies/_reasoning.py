@@ -10,13 +10,15 @@ from airflow_consult.contract.adapter.replies._json import as_json, dig, string
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
 
 _REASONING_TAG = re.compile(r"\s*+<(think|thinking|reasoning)>")
+# As in "<think> and </think> mark the notes", which is a sentence about the tags.
+_NAMES_THE_TAGS = re.compile(r"\s*+<(\w+)> \S{1,5} </\1> [a-z]")
 _PRIVATE_FIELDS = frozenset({"reasoningContent", "reasoning_content", CLASS})
 _SIGNS = ('"reasoning', 'thinking"', '"thought"', '"system"', '"developer"', CLASS, '"not_implemented"')
 
 
 def without_inline_reasoning(text: str) -> str:
     """Drop the tagged reasoning with which models such as Nova and DeepSeek open each turn."""
-    if opening := _REASONING_TAG.match(text):
+    if (opening := _REASONING_TAG.match(text)) and not _NAMES_THE_TAGS.match(text):
         return re.sub(rf"(?s)<{opening[1]}>.*?(?:</{opening[1]}>\s*|\Z)", "", text.lstrip())
     return text
 

@@ -11,7 +11,18 @@ from typing import Any
 CLASS = "<class>"
 """The key under which an instance's fields keep the name of its class."""
 
-_OPENS_REPR = re.compile(r"""[\[(]{0,3}(?:\{'|[A-Z]\w*+\(\w++=|content=['"\[])|\((?:'\w++', |\([')])""")
+_OPENS_REPR = re.compile(
+    r"""[\[(]{0,3}(?:\{'|[A-Z]\w*+\(\s*+\w++=|[a-z_]++=(?:['"\[<]|None |[A-Z]\w*+\())|\((?:'\w++', |\([')])"""
+    r"|RunResult(?:Streaming)?:\n"
+)
+# The OpenAI Agents SDK prints a result as a list of facts, with the output indented.
+_PRINTED_RESULT = re.compile(
+    r"RunResult\w*+:\n(?:- .*+\n)*?- Final output \((\w++)\):\n((?:(?: {4}.*+)?\n)++)- "
+)
+_OPAQUE = re.compile(r"<[\w. <>]+ at 0x[0-9a-f]+>|\[object \w+\]")
+_RUN_FIELD = re.compile(
+    r"\b(?:role|finish_reason|stop_reason|tool_calls|instructions|messages|usage)(?:=|': )"
+)
 _ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|U0010[0-9a-f]{4})"""
 _TOKEN = re.compile(
     rf"""[\s,:]*+(?:
@@ -31,6 +42,9 @@ def from_repr(text: str) -> Any:
     """Return the container or instance that ``text`` is the repr of, and ``None`` for any other text."""
     if not _OPENS_REPR.match(text):
         return None
+    if printed := _PRINTED_RESULT.match(text):
+        output = re.sub(r"(?m)^ {4}", "", printed[2]).removesuffix("\n")
+        return {CLASS: "RunResult", "final_output": None if printed[1] == "NoneType" else output}
     try:
         items, fields = _contents(_TOKEN.finditer(text), depth=0)
     except ValueError:
@@ -39,6 +53,11 @@ def from_repr(text: str) -> Any:
         return items[0] if len(items) == 1 and not fields else None
     # str() of a pydantic model is its fields with nothing around them.
     return fields
+
+
+def is_printed_object(text: str) -> bool:
+    """Tell whether ``text``, which ``from_repr`` could not read, is an object or a run all the same."""
+    return bool(_OPAQUE.fullmatch(text) or (_OPENS_REPR.match(text) and _RUN_FIELD.search(text)))
 
 
 def without_classes(data: Any) -> Any:

@@ -9,7 +9,7 @@ from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import text_of
 from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer, joined
-from airflow_consult.contract.adapter.replies._stated_errors import error_in
+from airflow_consult.contract.adapter.replies._structure.markers import error_in
 
 _CALL = ("function_call", "functionCall")
 _RESPONSE = ("function_response", "functionResponse")
@@ -18,18 +18,38 @@ _EVENT_BODY = frozenset({"actions", "content", "error_code", "errorCode"})
 _STEPS = frozenset({*_CALL, *_RESPONSE, *_CODE})
 
 
-def recognises(frame: Any) -> bool:
-    return _is_event(frame) or (isinstance(frame, dict) and "events" in frame and bool(_events(frame)))
+class AdkReader:
+    """Follows each branch of a run, as agents may work in turn, in a loop or side by side."""
 
+    def __init__(self) -> None:
+        self._root = _Branch()
+        self._usage: list[Any] = []
+        self._invocation: Any = None
+        self._unanswered: set[str] = set()
 
-def read(frames: list[Any]) -> Answer:
-    events = [event for frame in frames for event in _events(frame)]
-    root = _Branch()
-    for event in events:
-        _see(root, event)
-    whole = (event for event in events if not event.get("partial"))
-    usage = total_usage(first(event, "usage_metadata", "usageMetadata") for event in whole)
-    return joined(list(root.answers())).of_run(usage, first(events[-1], "invocation_id", "invocationId"))
+    @staticmethod
+    def recognises(frame: Any) -> bool:
+        return _is_event(frame) or (isinstance(frame, dict) and "events" in frame and bool(_events(frame)))
+
+    def see(self, frame: Any) -> None:
+        for event in _events(frame):
+            _see(self._root, event)
+            self._follow_long_calls(event)
+            self._invocation = first(event, "invocation_id", "invocationId")
+            if not event.get("partial"):
+                self._usage.append(first(event, "usage_metadata", "usageMetadata"))
+
+    def _follow_long_calls(self, event: Object) -> None:
+        started = first(event, "long_running_tool_ids", "longRunningToolIds")
+        self._unanswered.update(map(str, started) if isinstance(started, list) else ())
+        for part in objects(dig(event, "content", "parts")):
+            self._unanswered.discard(string(dig(first(part, *_RESPONSE), "id")))
+
+    def answer(self) -> Answer:
+        # Later agents run on regardless of a long-running tool, and what they say is not the answer yet.
+        if self._unanswered:
+            raise failures.waiting()
+        return joined(list(self._root.answers())).of_run(total_usage(self._usage), self._invocation)
 
 
 def _is_event(value: Any) -> bool:
@@ -128,11 +148,7 @@ def _see_calls(branch: _Branch, event: Object, parts: list[Object]) -> None:
         raise failures.waiting()
     if "exit_loop" in names and branch.author in (None, event["author"]) and (text := text_of(parts)).strip():
         branch.say(Answer(text), event)
-    branch.problem = (
-        failures.waiting()
-        if first(event, "long_running_tool_ids", "longRunningToolIds")
-        else failures.ended_on_tool()
-    )
+    branch.problem = failures.ended_on_tool()
 
 
 def _see_results(branch: _Branch, event: Object, results: list[Object]) -> None:

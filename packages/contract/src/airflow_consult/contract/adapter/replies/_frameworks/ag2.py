@@ -5,21 +5,34 @@ from typing import Any
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
-from airflow_consult.contract.adapter.replies._json import dig, first, objects
+from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 
 
-def recognises(frame: Any) -> bool:
-    return (
-        isinstance(frame, dict)
-        and "summary" in frame
-        and "cost" in frame
-        and ("last_speaker" in frame or "chat_history" in frame)
-    )
+class Ag2Reader:
+    """Reads the summary of the last chat."""
+
+    def __init__(self) -> None:
+        self._result: Object = {}
+
+    @staticmethod
+    def recognises(frame: Any) -> bool:
+        return (
+            isinstance(frame, dict)
+            and "summary" in frame
+            and "cost" in frame
+            and ("last_speaker" in frame or "chat_history" in frame)
+        )
+
+    def see(self, frame: Any) -> None:
+        if self.recognises(frame):
+            self._result = frame
+
+    def answer(self) -> Answer:
+        return _from_chat(self._result)
 
 
-def read(frames: list[Any]) -> Answer:
-    result = next(filter(recognises, reversed(frames)))
+def _from_chat(result: Object) -> Answer:
     # The first message is the question. Roles are no guide, as they depend on whose view this is.
     replies = objects(first(result, "messages", "chat_history"))[1:]
     said = [reply for reply in replies if calls_tool(reply) or _text(reply)]
@@ -36,5 +49,5 @@ def read(frames: list[Any]) -> Answer:
     return answer.of_run(total_usage(by_model.values() if isinstance(by_model, dict) else ()))
 
 
-def _text(message: dict[str, Any]) -> str:
+def _text(message: Object) -> str:
     return text_of(message.get("content")).rstrip().removesuffix("TERMINATE").rstrip()

@@ -3,37 +3,53 @@
 from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
-from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._json import dig, objects, string
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
+from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 
 
-def recognises(frame: Any) -> bool:
-    return dig(frame, "type") in ("RUN_STARTED", "RUN_ERROR")
+class AgUiReader:
+    """Keeps the last message. Snapshots and raw events only repeat it."""
 
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._message: Any = None
+        self._role: Any = None
+        self._finished: Object | None = None
+        self._used_tool = False
 
-def read(frames: list[Any]) -> Answer:
-    pieces: list[str] = []
-    message = finished = None
-    used_tool = False
-    for event in objects(frames):
-        kind = event.get("type")
+    @staticmethod
+    def recognises(frame: Any) -> bool:
+        return dig(frame, "type") in ("RUN_STARTED", "RUN_ERROR")
+
+    def see(self, frame: Any) -> None:
+        kind = dig(frame, "type")
         if kind == "RUN_ERROR":
-            raise failures.reported(event.get("message"), event.get("code"))
-        if kind in ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK"):
-            if used_tool or event.get("messageId", message) != message:
-                pieces, message, used_tool = [], event.get("messageId"), False
-            pieces.append(string(event.get("delta")))
+            raise failures.reported(frame.get("message"), frame.get("code"))
+        if kind == "TEXT_MESSAGE_START":
+            self._role = frame.get("role")
+        elif kind in ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK"):
+            if (frame.get("role") or self._role) in ("assistant", None):
+                self._see_text(frame)
         elif kind in ("TOOL_CALL_START", "TOOL_CALL_CHUNK"):
-            used_tool = True
+            self._used_tool = True
         elif kind == "RUN_FINISHED":
-            finished = event
-    if finished is None:
-        raise failures.cut_short()
-    if "interrupt" in (finished.get("outcome"), dig(finished, "outcome", "type")):
-        raise failures.waiting()
-    result = data_answer(finished.get("result"))
-    if used_tool and not result.text:
-        raise failures.ended_on_tool()
-    answer = Answer("".join(pieces), structured=result.structured) if pieces and not used_tool else result
-    return answer.of_run(None, finished.get("runId"))
+            self._finished = frame
+
+    def _see_text(self, event: Object) -> None:
+        message = first(event, "messageId", "message_id") or self._message
+        if self._used_tool or message != self._message:
+            self._pieces, self._message, self._used_tool = [], message, False
+        self._pieces.append(string(event.get("delta")))
+
+    def answer(self) -> Answer:
+        if (finished := self._finished) is None:
+            raise failures.cut_short()
+        outcome = dig(finished, "outcome", "type") or finished.get("outcome")
+        failures.check_stop(outcome)
+        result = data_answer(finished.get("result"))
+        if self._used_tool and not result.text:
+            raise failures.ended_on_tool()
+        if self._pieces and not self._used_tool:
+            result = Answer("".join(self._pieces), structured=result.structured)
+        return result.of_run(total_usage(objects(finished.get("usage"))), first(finished, "runId", "run_id"))

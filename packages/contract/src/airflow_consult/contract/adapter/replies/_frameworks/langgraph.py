@@ -6,11 +6,11 @@ from typing import Any
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
-from airflow_consult.contract.adapter.replies._envelopes import envelope_key, own_fields
 from airflow_consult.contract.adapter.replies._json import Object, data_in, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer, revived
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
-from airflow_consult.contract.adapter.replies._stated_errors import error_in
+from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of, holds_only_bookkeeping
+from airflow_consult.contract.adapter.replies._structure.markers import error_in
 
 _ANSWERING_MODES = ("values", "updates", "messages")
 _MODES = (*_ANSWERING_MODES, "custom", "debug", "tasks", "checkpoints")
@@ -22,22 +22,6 @@ _ROLES = {
 }
 _NOT_STATE = ("messages", "input", "structured_response", "remaining_steps", "jump_to", CLASS)
 _OUT_OF_STEPS = "Sorry, need more steps to process this request."
-
-
-def recognises(frame: Any) -> bool:
-    mode, payload = _part(frame)
-    if mode or _holds_messages(payload):
-        return True
-    return isinstance(payload, dict) and (
-        "__interrupt__" in payload or _is_message(payload) or _is_state(payload) or _is_update(payload)
-    )
-
-
-def read(frames: list[Any]) -> Answer:
-    run = _Run()
-    for frame in frames:
-        run.see(*_part(from_repr(frame) if isinstance(frame, str) else frame))
-    return run.answer(streamed=len(frames) > 1)
 
 
 def _part(frame: Any) -> tuple[str, Any]:
@@ -111,7 +95,7 @@ class _Message:
     id: Any = None
 
 
-class _Run:
+class LangGraphReader:
     """The messages since the question, and the rest of the graph's state."""
 
     def __init__(self) -> None:
@@ -119,8 +103,22 @@ class _Run:
         self.state: Object = {}
         self.running = False
         self.run_id: Any = None
+        self.frames_seen = 0
 
-    def see(self, mode: str, payload: Any) -> None:
+    @staticmethod
+    def recognises(frame: Any) -> bool:
+        mode, payload = _part(frame)
+        if mode or _holds_messages(payload):
+            return True
+        return isinstance(payload, dict) and (
+            "__interrupt__" in payload or _is_message(payload) or _is_state(payload) or _is_update(payload)
+        )
+
+    def see(self, frame: Any) -> None:
+        self.frames_seen += 1
+        self._see_part(*_part(from_repr(frame) if isinstance(frame, str) else frame))
+
+    def _see_part(self, mode: str, payload: Any) -> None:
         if mode.startswith("on_"):
             self._see_event(mode, payload)
         elif mode not in ("", "subgraph", *_ANSWERING_MODES):
@@ -144,14 +142,14 @@ class _Run:
     def _see_event(self, name: str, event: Object) -> None:
         """Take in one of ``astream_events``, in which only the outermost run has the answer."""
         if name == "on_chat_model_stream":
-            self.see("messages", [dig(event, "data", "chunk")])
+            self._see_part("messages", [dig(event, "data", "chunk")])
         elif name.startswith("on_chain_") and not event.get("parent_ids"):
             self.running, self.run_id = name != "on_chain_end", event["run_id"]
             output = first(event["data"], "output", "chunk")
             if isinstance(output, str) and not self.running:
                 self._see_message({"content": output})
             elif not self.running or dig(output, "__interrupt__") is not None:
-                self.see("values", output)
+                self._see_part("values", output)
 
     def _see_state(self, state: Object) -> None:
         if "__interrupt__" in state:
@@ -165,7 +163,10 @@ class _Run:
 
     def _see_message(self, message: Object) -> None:
         fields = message["kwargs"] if "lc" in message and _is_message(message) else message
-        kind = string(first(fields, "role", "type", CLASS) or "ai")
+        # LangChain.js gives the class only as the end of a path.
+        path = message["id"] if "lc" in message and isinstance(message.get("id"), list) else []
+        kind = string(first(fields, "role", "type", CLASS) or next(reversed(path), "ai"))
+        kind = "AIMessageChunk" if path[-1:] == ["AIMessageChunk"] else kind
         role = _ROLES.get(kind)
         # Supervisors get their workers' answers as human messages that carry the worker's name.
         if role == "human" and not (fields.get("name") and self.messages):
@@ -190,15 +191,15 @@ class _Run:
             seen.stop = "refusal"
         seen.finished |= not chunk or bool(seen.stop) or fields.get("chunk_position") == "last"
 
-    def answer(self, *, streamed: bool) -> Answer:
+    def answer(self) -> Answer:
         last = next(reversed(self.messages.values()), _Message("human", finished=True))
         failures.check_stop(last.stop)
         if self.running or not last.finished:
             raise failures.cut_short()
         usage = total_usage(report for message in self.messages.values() for report in message.usage)
-        return self._final(last, streamed).of_run(usage, self.run_id or (last.role == "ai" and last.id))
+        return self._final(last).of_run(usage, self.run_id or (last.role == "ai" and last.id))
 
-    def _final(self, last: _Message, streamed: bool) -> Answer:
+    def _final(self, last: _Message) -> Answer:
         if (structured := self.state.get("structured_response")) is not None:
             return data_answer(structured)
         rest = {key: value for key, value in self.state.items() if key not in _NOT_STATE}
@@ -206,11 +207,13 @@ class _Run:
         if last.role == "human":
             if failure := error_in(rest):
                 raise failure
-            if not any(rest[key] for key in own_fields(rest)):
+            if not (filled := {key: rest[key] for key in rest if rest[key]}) or holds_only_bookkeeping(
+                filled
+            ):
                 raise failures.no_answer()
-            return data_answer(rest[key] if (key := envelope_key(rest)) else rest)
+            return data_answer(rest[envelope.key] if (envelope := envelope_of(rest)) else rest)
         # A run that returns after a tool's message has a return_direct tool; a stream may just have been cut.
-        if last.calls_tool or (last.role == "tool" and streamed):
+        if last.calls_tool or (last.role == "tool" and self.frames_seen > 1):
             raise failures.ended_on_tool()
         if last.failed:
             raise failures.reported(text)

@@ -9,27 +9,44 @@ from airflow_consult.contract.adapter.replies._json import Object, dig, first, o
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 
 
-def recognises(frame: Any) -> bool:
-    return isinstance(frame, dict) and (
-        "current_agent_name" in frame
-        or ("source_nodes" in frame and "response" in frame)
-        or ("additional_kwargs" in frame and ("blocks" in frame or "logprobs" in frame))
-    )
+class LlamaIndexReader:
+    """Reads the last response. A workflow's other events only lead up to it."""
 
+    def __init__(self) -> None:
+        self._last: Object = {}
+        self._calls: list[Object] = []
+        self._frames_seen = 0
+        self._asks_for_input = False
 
-def read(frames: list[Any]) -> Answer:
-    responses = list(filter(recognises, frames))
-    last = responses[-1]
-    if dig(frames[-1], "prefix") is not None:
-        raise failures.waiting()
-    if "current_agent_name" in last and not isinstance(last.get("response"), dict):
-        raise failures.cut_short()
-    # What a query engine says when it retrieved nothing.
-    if last.get("response") == "Empty Response":
-        raise failures.no_answer()
-    calls = [each for each in responses if "retry_messages" in each] or [last]
-    usage = total_usage(dig(each, "raw", "usage") or dig(each, "raw", "usage_metadata") for each in calls)
-    return _answer(last, streamed=len(frames) > 1).of_run(usage)
+    @staticmethod
+    def recognises(frame: Any) -> bool:
+        return isinstance(frame, dict) and (
+            "current_agent_name" in frame
+            or ("source_nodes" in frame and "response" in frame)
+            or ("additional_kwargs" in frame and ("blocks" in frame or "logprobs" in frame))
+        )
+
+    def see(self, frame: Any) -> None:
+        self._frames_seen += 1
+        self._asks_for_input = dig(frame, "prefix") is not None
+        if self.recognises(frame):
+            self._last = frame
+            if "retry_messages" in frame:
+                self._calls.append(frame)
+
+    def answer(self) -> Answer:
+        last = self._last
+        if self._asks_for_input:
+            raise failures.waiting()
+        if "current_agent_name" in last and not isinstance(last.get("response"), dict):
+            raise failures.cut_short()
+        # What a query engine says when it retrieved nothing.
+        if last.get("response") == "Empty Response":
+            raise failures.no_answer()
+        usage = total_usage(
+            first(call.get("raw"), "usage", "usage_metadata") for call in self._calls or [last]
+        )
+        return _answer(last, streamed=self._frames_seen > 1).of_run(usage)
 
 
 def _answer(response: Object, *, streamed: bool) -> Answer:

@@ -9,14 +9,33 @@ from airflow_consult.contract.adapter.replies._content import text_of
 from airflow_consult.contract.adapter.replies._json import Object, dig, objects, string
 
 
-def recognises(frame: Any) -> bool:
-    return _is_response(frame) or ("type" in frame and _is_response(dig(frame, "response")))
+class ResponsesReader:
+    """Reads the last response. An agent's loop makes one for each call to its model."""
 
+    def __init__(self) -> None:
+        self._last: Object = {}
+        self._usage: list[Any] = []
+        self._items: list[Any] = []
 
-def read(frames: list[Any]) -> Answer:
-    responses = [each for frame in frames if _is_response(each := dig(frame, "response") or frame)]
-    answer = read_one(responses[-1] if responses else {})
-    return answer.of_run(total_usage(each.get("usage") for each in responses))
+    @staticmethod
+    def recognises(frame: Any) -> bool:
+        return _is_response(frame) or (
+            dig(frame, "type") is not None and _is_response(dig(frame, "response"))
+        )
+
+    def see(self, frame: Any) -> None:
+        kind = string(dig(frame, "type"))
+        if _is_response(response := dig(frame, "response") or frame):
+            # The Agents SDK leaves the status to the event's type, and some servers the output to its items.
+            status = response.get("status") or (kind.removeprefix("response.") if kind else "completed")
+            self._last = response | {"status": status, "output": response["output"] or self._items}
+            self._items = []
+            self._usage.append(response.get("usage"))
+        elif kind == "response.output_item.done":
+            self._items.append(frame.get("item"))
+
+    def answer(self) -> Answer:
+        return read_one(self._last).of_run(total_usage(self._usage))
 
 
 def read_one(response: Object) -> Answer:

@@ -5,10 +5,10 @@ from typing import Any
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import calls_tool, text_of
-from airflow_consult.contract.adapter.replies._envelopes import envelope_key
 from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._reprs import from_repr
+from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of
 
 _STREAM_ERRORS = frozenset(
     {
@@ -17,33 +17,8 @@ _STREAM_ERRORS = frozenset(
     }
 )
 _CONVERSE = _STREAM_ERRORS | {"messageStart", "contentBlockDelta", "messageStop"}
-_CALLBACKS = {"init_event_loop", "event_loop_cycle_id", "current_tool_use", "force_stop_reason", "hookEvent"}
+_CALLBACKS = {"init_event_loop", "event_loop_cycle_id", "force_stop_reason", "hookEvent"}
 _SIGNS = _CONVERSE | _CALLBACKS
-
-
-def recognises(frame: Any) -> bool:
-    if not isinstance(frame, dict):
-        return False
-    if not _SIGNS.isdisjoint(frame) or _is_interrupt(frame):
-        return True
-    if isinstance(event := frame.get("event"), dict):
-        return "node_id" not in frame and not _CONVERSE.isdisjoint(event)
-    if len(frame) == 1 and "result" in frame:
-        return _is_result(frame["result"])
-    message = frame.get("message")
-    return _is_result(frame) or (
-        len(frame) == 1 and _is_message(message) and dig(message, "role") == "assistant"
-    )
-
-
-def read(frames: list[Any]) -> Answer:
-    run = _Run()
-    for frame in frames:
-        if isinstance(frame, dict):
-            run.see(frame)
-        elif isinstance(frame, str):
-            run.see_string(frame)
-    return run.answer()
 
 
 def _is_message(value: Any) -> bool:
@@ -63,7 +38,7 @@ def _is_interrupt(frame: Object) -> bool:
     return "reason" in frame and "response" in frame and string(frame.get("id")).startswith("v1:")
 
 
-class _Run:
+class StrandsReader:
     """An agent's latest turn. An entrypoint may pass on any selection of the events that describe it."""
 
     def __init__(self) -> None:
@@ -78,7 +53,30 @@ class _Run:
         self.marks_turns = False
         self.usage: dict[str, list[Any]] = {"result": [], "events": [], "messages": []}
 
-    def see(self, frame: Object) -> None:
+    @staticmethod
+    def recognises(frame: Any) -> bool:
+        if not isinstance(frame, dict):
+            return False
+        if not _SIGNS.isdisjoint(frame) or _is_interrupt(frame):
+            return True
+        if isinstance(event := frame.get("event"), dict):
+            return "node_id" not in frame and not _CONVERSE.isdisjoint(event)
+        if len(frame) == 1 and "result" in frame:
+            return _is_result(frame["result"])
+        message = frame.get("message")
+        return _is_result(frame) or (
+            len(frame) == 1
+            and _is_message(message)
+            and any("toolUse" in each for each in objects(dig(message, "content")))
+        )
+
+    def see(self, frame: Any) -> None:
+        if isinstance(frame, dict):
+            self._see_event(frame)
+        elif isinstance(frame, str):
+            self._see_string(frame)
+
+    def _see_event(self, frame: Object) -> None:
         event = frame.get("event", frame)
         if isinstance(event, dict) and len(event) == 1 and self._see_model_event(event):
             return
@@ -90,17 +88,17 @@ class _Run:
             self.failure = failures.reported(frame.get("force_stop_reason"))
         elif "tool_interrupt_event" in frame or _is_interrupt(frame):
             self.failure = failures.waiting()
-        elif (key := envelope_key(frame)) in ("result", "output", "response", "answer"):
-            self._see_closing(frame[key])
+        elif (envelope := envelope_of(frame)) and envelope.key in ("result", "output", "response", "answer"):
+            self._see_closing(frame[envelope.key])
         elif not self.has_model_events:
             self._see_callback(frame)
 
-    def see_string(self, frame: str) -> None:
+    def _see_string(self, frame: str) -> None:
         if not frame.startswith("{'"):
             if not self.has_model_events:
                 self._see_callback({"data": frame, "event_loop_cycle_id": self.cycle})
         elif not self._only_repeats(frame) and isinstance(event := from_repr(frame), dict):
-            self.see(event)
+            self._see_event(event)
 
     def _only_repeats(self, printed: str) -> bool:
         """Tell whether a repr, which is slow to read, can add nothing to the model's own events."""

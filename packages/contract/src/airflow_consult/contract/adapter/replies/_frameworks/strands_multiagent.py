@@ -4,7 +4,7 @@ from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
-from airflow_consult.contract.adapter.replies._frameworks import strands
+from airflow_consult.contract.adapter.replies._frameworks.strands import StrandsReader
 from airflow_consult.contract.adapter.replies._json import Object, dig, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import joined, without_inline_reasoning
 from airflow_consult.contract.adapter.replies._reprs import from_repr
@@ -12,35 +12,43 @@ from airflow_consult.contract.adapter.replies._reprs import from_repr
 _RESULT_REPR = "{'type': 'multiagent_result'"
 
 
-def recognises(frame: Any) -> bool:
-    return string(dig(frame, "type")).startswith("multiagent_") or _is_result(frame)
+class MultiagentReader:
+    """Answers with the nodes that ran last; the earlier ones only fed them."""
 
+    def __init__(self) -> None:
+        self._events: dict[str, list[Any]] = {}
+        self._last: dict[str, None] = {}
+        self._result: Object | None = None
+        self._is_finished = False
 
-def read(frames: list[Any]) -> Answer:
-    """Answer with the nodes that ran last; the earlier ones only fed them."""
-    events: dict[str, list[Any]] = {}
-    last: dict[str, None] = {}
-    finished = False
-    for frame in frames:
+    @staticmethod
+    def recognises(frame: Any) -> bool:
+        return string(dig(frame, "type")).startswith("multiagent_") or _is_result(frame)
+
+    def see(self, frame: Any) -> None:
         if isinstance(frame, str) and frame.startswith(_RESULT_REPR):
-            frame, finished = from_repr(frame), True
-        if _is_result(result := dig(frame, "result") or frame):
-            return _from_result(result)
+            frame, self._is_finished = from_repr(frame), True
         kind, node = dig(frame, "type"), string(dig(frame, "node_id"))
-        if kind == "multiagent_node_stream":
-            events.setdefault(node, []).append(frame.get("event"))
-            last[node] = None
+        if _is_result(result := dig(frame, "result") or frame):
+            self._result = result
+        elif kind == "multiagent_node_stream":
+            self._events.setdefault(node, []).append(frame.get("event"))
+            self._last[node] = None
         elif kind == "multiagent_handoff":
-            last.clear()
+            self._last.clear()
         elif kind == "multiagent_node_interrupt":
             raise failures.waiting()
-        finished = finished or kind == "multiagent_result"
-    if not finished:
-        raise failures.cut_short()
-    usage = total_usage(
-        dig(event, "event", "metadata", "usage") for each in events.values() for event in each
-    )
-    return joined([_from_events(events[node]) for node in last]).of_run(usage)
+        elif kind == "multiagent_result":
+            self._is_finished = True
+
+    def answer(self) -> Answer:
+        if self._result:
+            return _from_result(self._result)
+        if not self._is_finished:
+            raise failures.cut_short()
+        events = (event for each in self._events.values() for event in each)
+        usage = total_usage(dig(event, "event", "metadata", "usage") for event in events)
+        return joined([_from_events(self._events[node]) for node in self._last]).of_run(usage)
 
 
 def _is_result(value: Any) -> bool:
@@ -48,7 +56,10 @@ def _is_result(value: Any) -> bool:
 
 
 def _from_events(events: list[Any]) -> Answer:
-    return read(events) if recognises(events[0]) else strands.read(events)
+    reader = MultiagentReader() if MultiagentReader.recognises(events[0]) else StrandsReader()
+    for event in events:
+        reader.see(event)
+    return reader.answer()
 
 
 def _from_result(result: Object) -> Answer:

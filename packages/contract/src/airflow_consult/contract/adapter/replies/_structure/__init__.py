@@ -1,0 +1,1 @@
+"""Reading a reply by its structure alone, whatever framework, language or key style it comes from."""

@@ -1,0 +1,106 @@
+"""Telling the wrapping that an agent's own code puts around its answer from the answer's own fields."""
+
+from typing import NamedTuple
+
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
+from airflow_consult.contract.adapter.replies._json import Object, plain_name, string
+from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
+from airflow_consult.contract.adapter.replies._structure.labels import Kind, label_of, status_of
+from airflow_consult.contract.adapter.replies._structure.signs import (
+    body_keys,
+    is_of_a_call,
+    own_fields,
+    says_all_is_well,
+    shows_run,
+)
+
+
+class Envelope(NamedTuple):
+    """Where an envelope has its answer, and whether it has a field of its own beside it."""
+
+    key: str
+    has_more: bool
+
+
+def envelope_of(value: Object) -> Envelope | None:
+    """Return where ``value`` holds the answer, if it holds little else."""
+    layout = layout_of(value)
+    is_vouched_for = is_of_a_call(value, layout) or says_all_is_well(value, layout)
+    key = _answer_key(value, layout, is_vouched_for)
+    if key is None or status_of(value, layout).kind in (Kind.NOTE, Kind.OPENING):
+        return None
+    is_result = key in layout.result
+    # Beside a result, a message is a remark such as "Done".
+    remarks = ("message", "msg") if is_result and is_vouched_for else ()
+    more = [
+        other
+        for other in fields_of_substance(value, layout, lenient=is_result or is_of_a_call(value, layout))
+        if other != key and value[other] != value[key] and plain_name(other) not in remarks
+    ]
+    if not more:
+        return Envelope(key, has_more=False)
+    if len(more) > 1 or more[0] in layout.result or not is_vouched_for:
+        return None
+    # "approved" beside an amount is a field of a record, where a sentence is an answer.
+    said = string(value[key]).strip()
+    is_answer = (is_result and plain_name(key) != "result") or (
+        " " in said and (is_result or is_of_a_call(value, layout))
+    )
+    return Envelope(key, has_more=True) if said and is_answer else None
+
+
+def fields_of_substance(value: Object, layout: Layout, *, lenient: bool) -> list[str]:
+    """Return the keys that say something other than how the call went.
+
+    :param lenient: Count as bookkeeping what any record may have too, such as a user's id or a date.
+    """
+    fields = [*own_fields(value, layout), *body_keys(layout), *layout.arguments]
+    fields += [key for key in (*layout.reasoning, *layout.structured, *layout.tool_id) if value[key]]
+    fields += [key for key in (*layout.error, *layout.error_detail, *layout.role) if value[key]]
+    fields += [key for key in layout.code if plain_name(key) == "code"]
+    fields += [key for key in (*layout.alarm, *layout.waiting, *layout.tool_name) if value[key]]
+    fields += [key for key in layout.success if value[key] is not True]
+    if label_of(value, layout).kind >= Kind.NOTE:
+        fields += layout.label
+    if status_of(value, layout).kind >= Kind.PROMPT:
+        fields += layout.status
+    if not is_of_a_call(value, layout):
+        fields += layout.id
+    if not lenient:
+        fields += [*layout.incidental, *(key for key in layout.meta if value[key])]
+        fields += [key for key in layout.speaker if not plain_name(key).startswith(("agent", "node"))]
+    return list(dict.fromkeys(fields))
+
+
+def holds_only_bookkeeping(value: Object) -> bool:
+    layout = layout_of(value)
+    is_of_call = is_of_a_call(value, layout)
+    status = status_of(value, layout)
+    remarks = ("message", "msg") if status.kind in (Kind.NOTE, Kind.OPENING) else ()
+    fields = fields_of_substance(value, layout, lenient=is_of_call)
+    if any(plain_name(key) not in remarks and value[key] is not None for key in fields):
+        return False
+    return is_of_call or status.is_known or says_all_is_well(value, layout)
+
+
+def with_bookkeeping(answer: Answer, envelope: Object) -> Answer:
+    """Add what ``envelope`` says about the run."""
+    layout = layout_of(envelope)
+    usage = next(filter(None, (total_usage([envelope[key]]) for key in layout.usage)), None)
+    return answer.of_run(usage, next((envelope[key] for key in layout.trace), None))
+
+
+def _answer_key(value: Object, layout: Layout, is_vouched_for: bool) -> str | None:
+    said = [key for key in (*layout.result, *layout.text) if plain_name(key) != "raw"]
+    if said:
+        return next((key for key in said if value[key] is not None), said[0])
+    for key in layout.wrapper:
+        inner = value[key]
+        if plain_name(key) == "body" and (layout.code or len(value) == 1):
+            return key
+        if isinstance(inner, dict) and (is_vouched_for or len(value) == 1):
+            if shows_run(inner) or (is_vouched_for and envelope_of(inner)):
+                return key
+        elif isinstance(inner, str) and is_vouched_for and plain_name(key) == "data":
+            return key
+    return None

@@ -1,0 +1,179 @@
+"""What an object says that it is, in its type, role or status."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from airflow_consult.contract.adapter.replies._json import Object, first, plain_name, string
+from airflow_consult.contract.adapter.replies._structure.keys import Layout
+
+
+class Kind(IntEnum):
+    """Where an object has several labels, the highest kind counts."""
+
+    NONE = 0
+    FOREIGN = 1
+    TEXT = 2
+    PIECE = 3
+    OPENING = 4
+    CLOSING = 5
+    NOTE = 6
+    PROMPT = 7
+    REASONING = 8
+    FAILURE = 9
+    BLOCKED = 10
+    TOOL = 11
+    WAITING = 12
+    RESUMED = 13
+
+
+class Span(IntEnum):
+    """How much a label opens or closes."""
+
+    PART = 1
+    TURN = 2
+    RUN = 3
+
+
+class Label(NamedTuple):
+    """One label, taken apart.
+
+    :param is_known: Every word of it is one that frameworks use.
+    :param is_telling: Ordinary data would not have such a label.
+    :param is_assistant: It names the model as the speaker.
+    """
+
+    kind: Kind
+    name: str = ""
+    span: Span = Span.RUN
+    is_known: bool = False
+    is_telling: bool = False
+    is_assistant: bool = False
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_KINDS = {
+    Kind.WAITING: _words(
+        "approval interrupt interrupted paused suspended confirmation permission elicitation required requires"
+        " awaiting waiting needs clarification"
+    ),
+    Kind.TOOL: _words("tool tools toolcall function mcp handoff action observation search retry"),
+    Kind.BLOCKED: _words("tripwire refusal refused blocked filtered intervened tripped"),
+    Kind.FAILURE: _words(
+        "error errored failed failure fail fatal exception cancelled canceled abort aborted timeout timed busy"
+        " throttled overloaded unavailable limited limit max exceeded incomplete truncated expired"
+    ),
+    Kind.REASONING: _words("think thinking thought thoughts reasoning plan planning analysis commentary"),
+    Kind.PROMPT: _words("user human prompt"),
+    Kind.NOTE: _words(
+        "status progress log debug trace info ping heartbeat keepalive metadata usage warning system developer"
+        " source sources citation citations annotation working processing running pending queued accepted"
+        " submitted starting"
+    ),
+    Kind.CLOSING: _words("final result complete completed done end ended stop finish finished idle"),
+    Kind.OPENING: _words("start started begin created init"),
+    Kind.PIECE: _words("delta chunk token partial stream streaming update"),
+    Kind.TEXT: _words(
+        "text message content response answer output reply assistant ai item data completion success"
+        " succeeded ok"
+    ),
+}
+_RESUMED = _words("response responded resolved granted approved completed")
+_ASSISTANT = _words("assistant ai bot chatbot")
+_PART = _words("text content block part item")
+_TURN = _words("message step turn model llm response")
+_TELLING = _words("delta chunk tool function assistant ai agent llm reasoning thinking text")
+_NEUTRAL = _words(
+    "event run agent team crew chat raw call calls use client new on added input request requested execution"
+    " return session generation workflow invocation before after available arguments args in out role"
+)
+_KNOWN = _NEUTRAL.union(_PART, _TURN, _ASSISTANT, _RESUMED, *_KINDS.values())
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_LONGEST = 80
+
+UNLABELLED = Label(Kind.NONE)
+_SPEAKERS = {
+    **dict.fromkeys((*_ASSISTANT, "model", "agent"), Label(Kind.TEXT, is_known=True, is_assistant=True)),
+    **dict.fromkeys(("user", "human"), Label(Kind.PROMPT, is_known=True)),
+    **dict.fromkeys(("system", "developer"), Label(Kind.NOTE, "system", is_known=True)),
+    **dict.fromkeys(("tool", "tools", "function", "ipython"), Label(Kind.TOOL, is_known=True)),
+}
+
+
+def label_of(value: Object, layout: Layout) -> Label:
+    """Return what the type of ``value`` says that it is."""
+    found = UNLABELLED
+    for key in layout.label:
+        name = value[key]
+        if isinstance(name, str) and (label := parse_label(name[:_LONGEST])).kind > found.kind:
+            found = label
+    # LangChain gives a serialised object's class as a path.
+    if "lc" in value and isinstance(path := value.get("id"), list) and path:
+        return parse_label(string(path[-1])[:_LONGEST])
+    return found
+
+
+def status_of(value: Object, layout: Layout) -> Label:
+    found = UNLABELLED
+    for key in layout.status:
+        if isinstance(value[key], str):
+            label = parse_label(value[key][:_LONGEST])
+            found = max(found, label if label.is_known or label.kind >= Kind.FAILURE else Label(Kind.FOREIGN))
+    return found
+
+
+def role_of(value: Object, layout: Layout) -> Label:
+    """Return who speaks in ``value``. An agent's own name says nothing, as it may be any word."""
+    for key in layout.role:
+        if name := _role_name(value[key]):
+            return _speaker(name[:_LONGEST])
+    for key in layout.speaker:
+        if (label := _SPEAKERS.get(string(value[key]).lower())) and not label.is_assistant:
+            return label
+    return UNLABELLED
+
+
+def _role_name(role: Any) -> str:
+    # .NET and some enums write a role as an object.
+    return string(first(role, "Label", "label", "Value", "value") or role)
+
+
+@lru_cache(maxsize=256)
+def _speaker(name: str) -> Label:
+    if plain_name(name) in ("toolcall", "toolresponse", "toolresult"):
+        return _SPEAKERS["tool"]
+    bare = plain_name(name.rpartition(".")[2]).removeprefix("role")
+    return _SPEAKERS.get(bare, Label(Kind.FOREIGN))
+
+
+@lru_cache(maxsize=1024)
+def parse_label(name: str) -> Label:
+    words = frozenset(word.lower() for word in _WORD.findall(name))
+    is_known = bool(words) and words <= _KNOWN
+    return Label(
+        _kind(words, is_known),
+        name,
+        Span.PART if words & _PART else Span.TURN if words & _TURN else Span.RUN,
+        is_known,
+        is_telling=is_known and len(words) > 1 and not words.isdisjoint(_TELLING),
+        is_assistant=not words.isdisjoint(_ASSISTANT),
+    )
+
+
+def _kind(words: frozenset[str], is_known: bool) -> Kind:
+    kind = next((kind for kind, known in _KINDS.items() if words & known), Kind.FOREIGN)
+    if kind is Kind.WAITING and words & _RESUMED:
+        return Kind.RESUMED
+    if {"input", "requested"} <= words:
+        return Kind.WAITING
+    if words == {"request"}:
+        return Kind.PROMPT
+    if kind is Kind.FOREIGN and is_known and words & {"call", "execution"} and not words & _TURN:
+        return Kind.TOOL
+    # The end of a "memory update" or the text of a "title" is about something other than the answer.
+    is_about_the_answer = is_known or (kind is Kind.PIECE and bool(words & _PART))
+    return kind if kind >= Kind.NOTE or is_about_the_answer else Kind.FOREIGN

@@ -1,0 +1,194 @@
+"""The marks by which an object says that its run failed, was blocked, was cut off or is waiting."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from airflow_consult.contract._errors import ManagedAgentError
+from airflow_consult.contract.adapter.replies import _failures as failures
+from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name, string
+from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
+from airflow_consult.contract.adapter.replies._structure.labels import (
+    Kind,
+    Label,
+    label_of,
+    parse_label,
+    role_of,
+    status_of,
+)
+from airflow_consult.contract.adapter.replies._structure.signs import (
+    is_filled,
+    is_of_a_call,
+    own_fields,
+    shows_run,
+)
+
+# Agent Engine may give a gRPC status by its number.
+_GRPC_STATUS = {
+    4: "DEADLINE_EXCEEDED",
+    8: "RESOURCE_EXHAUSTED",
+    10: "ABORTED",
+    13: "INTERNAL",
+    14: "UNAVAILABLE",
+}
+_SAY_NOTHING = ("error", "failed", "failure", "success")
+_IF_DATA = 'If this reply is the agent\'s verdict on something else, bind it with reply_format="json".'
+
+
+def stop_reasons(value: Object, layout: Layout) -> Iterator[str]:
+    """Yield why the model stopped, wherever ``value`` or its metadata says so."""
+    for key in layout.stop:
+        reason = value[key]
+        for each in reason[-1:] if isinstance(reason, list) else [reason]:
+            yield from filter(None, map(string, each.values() if isinstance(each, dict) else [each]))
+    for key in layout.meta:
+        if isinstance(meta := value[key], dict):
+            yield from stop_reasons(meta, layout_of(meta))
+            if failures.is_stop_reason(meta.get("reason")):
+                yield meta["reason"]
+
+
+def failure_in(value: Object, layout: Layout) -> ManagedAgentError | None:
+    """Return the failure that ``value`` marks, where it is known to be about the agent's run."""
+    label = max(label_of(value, layout), status_of(value, layout))
+    if label.kind is Kind.WAITING or any(
+        value[key] is True or is_filled(value[key]) for key in layout.waiting
+    ):
+        return failures.waiting()
+    if label.kind is Kind.BLOCKED:
+        return failures.blocked(label.name)
+    for key in layout.alarm:
+        if value[key] is True or is_filled(value[key]):
+            return _alarm(key)
+    stopped = next(filter(None, map(failures.stop_failure, stop_reasons(value, layout))), None)
+    if label.kind is Kind.FAILURE or _states_error(value, layout):
+        is_vague = stopped is None or plain_name(next(stop_reasons(value, layout))) == "error"
+        return _stated(value, layout) if is_vague else stopped
+    return stopped
+
+
+def error_in(value: Any, *, vouched_for: bool = False) -> ManagedAgentError | None:
+    """Return the failure that ``value`` is, unless it is a record about something else that failed.
+
+    :param vouched_for: The envelope around ``value`` says that the call went well.
+    """
+    if not isinstance(value, dict):
+        return None
+    layout = layout_of(value)
+    if not may_mark_failure(layout) or is_tool_step(value, layout):
+        return None
+    if (failure := failure_in(value, layout)) is None:
+        return None
+    if shows_run(value):
+        return failure
+    own = [key for key in (*own_fields(value, layout), *layout.reasoning) if value[key] is not None]
+    if not _is_about_the_call(value, layout, own, vouched_for):
+        return None
+    if failure.remedy == failures.SEE_LOGS:
+        failure.remedy = f"{failures.SEE_LOGS} {_IF_DATA}"
+    return failure
+
+
+def may_mark_failure(layout: Layout) -> bool:
+    return bool(
+        layout.label
+        or layout.status
+        or layout.error
+        or layout.error_name
+        or layout.code
+        or layout.success
+        or layout.stop
+        or layout.alarm
+        or layout.waiting
+        or layout.meta
+    )
+
+
+def is_tool_step(value: Object, layout: Layout) -> bool:
+    """Tell a call to a tool or its result, whose failure the agent may yet recover from."""
+    label = max(label_of(value, layout), role_of(value, layout), status_of(value, layout))
+    if label.kind >= Kind.TOOL:
+        return label.kind is Kind.TOOL
+    if any(is_filled(value[key]) for key in layout.tool_id):
+        return True
+    if any(is_filled(value[key]) for key in layout.tool_name):
+        # An envelope may name the tool that its answer came from.
+        return all(plain_name(key) in ("result", "output") for key in layout.result)
+    return "name" in value and (bool(layout.arguments) or isinstance(value.get("input"), dict))
+
+
+def _is_about_the_call(value: Object, layout: Layout, own: list[str], vouched_for: bool) -> bool:
+    """Weigh how plainly ``value`` says "error" against how much else it has to say."""
+    label = max(label_of(value, layout), status_of(value, layout))
+    has_error = any(_is_error(key, value[key]) for key in layout.error)
+    if _is_plainly_an_error(value, layout, label, has_error):
+        return len(own) <= 1 or is_of_a_call(value, layout)
+    if vouched_for and not has_error:
+        return False
+    if is_of_a_call(value, layout):
+        return len(own) <= 1
+    # Orders are cancelled and jobs fail, so a status beside any other field is a record's.
+    if label.kind >= Kind.FAILURE or not has_error:
+        return not (own or layout.id or layout.incidental or layout.history or layout.choices or layout.parts)
+    return not own or (len(own) == 1 and _is_tag(value[own[0]]))
+
+
+def _is_plainly_an_error(value: Object, layout: Layout, label: Label, has_error: bool) -> bool:
+    return (
+        (label.kind is Kind.FAILURE and plain_name(label.name).endswith(("error", "exception")))
+        or any(value[key] is True or isinstance(value[key], dict) for key in layout.error if value[key])
+        or (has_error and any(value[key] is False for key in layout.success))
+        or (has_error and any(value[key] for key in layout.error_name))
+    )
+
+
+def _is_tag(value: Any) -> bool:
+    return not isinstance(value, list | dict) and " " not in string(value)
+
+
+def _is_error(key: str, said: Any) -> bool:
+    # A list of errors is what a checker finds; a run that has one also says that it failed.
+    return (said is True or is_filled(said)) and plain_name(key) != "errors"
+
+
+def _states_error(value: Object, layout: Layout) -> bool:
+    if any(_is_error(key, value[key]) for key in layout.error) or any(
+        value[key] for key in layout.error_name
+    ):
+        return True
+    codes = (value[key] for key in (*layout.code, *layout.status))
+    failed = any(value[key] is False for key in layout.success) or any(
+        type(code) is int and 400 <= code < 600 for code in codes
+    )
+    return failed and bool(layout.text or layout.result or layout.error_detail or layout.wrapper)
+
+
+def _alarm(key: str) -> ManagedAgentError:
+    kind = parse_label(key).kind
+    if kind is Kind.BLOCKED:
+        return failures.blocked(key)
+    return failures.stop_failure(key) or (
+        failures.waiting() if kind is Kind.WAITING else failures.reported(None, key)
+    )
+
+
+def _stated(value: Object, layout: Layout) -> ManagedAgentError:
+    """Gather an error's words and codes, which may be a few objects down."""
+    codes: list[Any] = []
+    said: Any = value
+    while isinstance(said, dict):
+        layout = layout_of(said)
+        codes += [_GRPC_STATUS.get(said[key]) for key in layout.error_name if type(said[key]) is int]
+        codes += [said[key] for key in (*layout.error_name, *layout.code, *layout.status, *layout.label)]
+        if said is not value and layout.text:
+            codes += [said.get("name"), *(said[key] for key in layout.error)]
+            keys = (*layout.text, *layout.error)
+        else:
+            keys = (*layout.error, *layout.text, *layout.error_detail, *layout.wrapper, *layout.result)
+        said = next(filter(None, (_detail(said[key]) for key in keys)), None)
+    return failures.reported(said, *(code for code in codes if string(code).lower() not in _SAY_NOTHING))
+
+
+def _detail(said: Any) -> Any:
+    if isinstance(said, list) and said and not any(map(shows_run, objects(said))):
+        said = said[0]
+    return said if isinstance(said, str | dict) else None

@@ -1,0 +1,178 @@
+"""What is known of a run so far, and the answer that this amounts to."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from airflow_consult.contract._errors import ManagedAgentError
+from airflow_consult.contract._values import ManagedAgentUsage
+from airflow_consult.contract.adapter.replies import _failures as failures
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
+from airflow_consult.contract.adapter.replies._json import Object, data_in
+from airflow_consult.contract.adapter.replies._reasoning import data_answer
+from airflow_consult.contract.adapter.replies._structure.labels import Span
+from airflow_consult.contract.adapter.replies._structure.progress import OnProgress, Progress
+from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form, Turn
+
+
+class Run:
+    """Hears of each step of a run in turn. It raises nothing until it is asked for the answer."""
+
+    def __init__(self, on_progress: OnProgress | None) -> None:
+        self.progress = Progress(on_progress) if on_progress else None
+        self.turn = Turn()
+        self.result: Any = None
+        self.remark: str | None = None
+        self.structured: Any = None
+        self.failure: ManagedAgentError | None = None
+        self.wait: ManagedAgentError | None = None
+        self.trace_ref: Any = None
+        self.used_tool = False
+        self.frame_number = 0
+        self._fillers: list[Turn] = []
+        self._turn_number = 0
+        self._ended_at: int | None = None
+        self._speaker: Object = {}
+        self._interrupted_speakers: list[Object] = []
+        self._ids_mark_turns = True
+        self._widest_opened: Span | None = None
+        self._is_open = False
+        self._usage: dict[Hashable, dict[int, Any]] = {}
+
+    @property
+    def is_mid_turn(self) -> bool:
+        return self._ended_at is None and self.result is None
+
+    def say(self, text: str, channel: Channel, speaker: Object | None = None) -> None:
+        if speaker and speaker != self._speaker:
+            self._change_speaker(speaker, text, channel)
+        # A remark of the entrypoint's, or a part sent again, does not displace what the model said.
+        adds_to_turn = channel.form is Form.PART or (channel.form is Form.BARE and self.turn.is_typed)
+        if not adds_to_turn:
+            if self._ended_at is not None and self._ended_at < self.frame_number:
+                self.begin_turn()
+            if channel.path or self.result is None:
+                self.result = self.structured = None
+                self._is_open = self._widest_opened is not None
+        if not self.turn.texts:
+            self._turn_number += 1
+        self.turn.add(text, channel)
+        if self.progress:
+            self.progress.text(text, channel)
+
+    def begin_turn(self) -> None:
+        self.turn, self._ended_at, self._speaker = Turn(), None, {}
+        self.result = self.remark = None
+        self._turn_number += 1
+        if self.progress:
+            self.progress.new_turn()
+
+    def end_turn(self) -> None:
+        """Have the text of a later frame begin another turn."""
+        self._ended_at = self.frame_number
+        self._interrupted_speakers.clear()
+
+    def call_tool(self, name: str = "") -> None:
+        if self.turn.texts:
+            # Only the first and the latest are ever compared with the answer.
+            self._fillers[1:] = [self.turn]
+        self.begin_turn()
+        self._interrupted_speakers.clear()
+        self.used_tool, self.structured = True, None
+        if self.progress and name:
+            self.progress.tool(name)
+
+    def stop(self, reason: str) -> None:
+        if failures.is_tool_stop(reason):
+            self.call_tool()
+        elif failures.is_stop_reason(reason):
+            self.end_turn()
+            self.close(Span.RUN)
+
+    def open(self, span: Span) -> None:
+        self._widest_opened = max(span, self._widest_opened or span)
+        self._is_open = True
+
+    def expect_stop(self) -> None:
+        """Note a piece whose stop reason is still unset."""
+        if self._ended_at is None:
+            self.open(Span.TURN)
+
+    def close(self, span: Span) -> None:
+        """Note that something ended. Only the end of a turn shows that no tool call was to follow."""
+        if span >= Span.TURN or self._widest_opened is Span.PART:
+            self._is_open = False
+
+    def end_message(self) -> None:
+        self.end_turn()
+        if self._widest_opened is not Span.RUN:
+            self._is_open = False
+
+    def conclude(self, result: Any) -> None:
+        self.result, self._is_open = result, False
+
+    def fail(self, failure: ManagedAgentError | None) -> None:
+        self.failure = self.failure or failure
+
+    def spend(self, report: Any, place: Hashable) -> None:
+        """Note tokens. Within a turn, a later report in the same place includes the earlier ones."""
+        self._usage.setdefault(place, {})[self._turn_number] = report
+
+    def check_finished(self) -> None:
+        if failure := self.failure or self.wait:
+            raise failure
+        if self._is_open and self.turn.texts:
+            raise failures.cut_short()
+
+    def answer(self) -> Answer | None:
+        """Return the answer, or ``None`` where the run does not show which text that is."""
+        self.check_finished()
+        found = self._final()
+        if self.structured is not None:
+            data = data_answer(self.structured)
+            found = Answer(found.text if found and found.text else data.text, structured=data.structured)
+        return found and found.of_run(self.usage(), self.trace_ref)
+
+    def usage(self) -> ManagedAgentUsage | None:
+        """Each place counts the same tokens, so the fullest count is the run's."""
+        totals = [total for reports in self._usage.values() if (total := total_usage(reports.values()))]
+        if not totals:
+            return None
+        spent = [total.input_tokens for total in totals if total.input_tokens is not None]
+        written = [total.output_tokens for total in totals if total.output_tokens is not None]
+        return ManagedAgentUsage(max(spent, default=None), max(written, default=None))
+
+    def _final(self) -> Answer | None:
+        fillers = [filler.text() or "" for filler in self._fillers]
+        said = self.turn.text(before=fillers[-1] if fillers else "")
+        result = self.result
+        if result is None:
+            text = said or (self.remark if said is not None else None)
+            return Answer(text) if text else None
+        if not isinstance(result, str):
+            data = data_answer(result)
+            is_spelled_out = said and data_in(said) == result
+            return Answer(said, structured=data.structured) if said and is_spelled_out else data
+        # Some frameworks give as their result all that the model said, before its tool calls too.
+        if fillers and fillers[0].strip() and result.lstrip().startswith(fillers[0].strip()):
+            if said and result.rstrip().endswith(said.strip()) and len(said.strip()) < len(result.strip()):
+                return Answer(said)
+            if not said and result.rstrip().endswith(fillers[-1].strip()):
+                return None
+        return Answer(result)
+
+    def _change_speaker(self, speaker: Object, text: str, channel: Channel) -> None:
+        earlier = self._speaker
+        if self.turn.texts and any(earlier.get(key, name) != name for key, name in speaker.items()):
+            # An id that changes in mid-sentence is a frame's, and not a message's.
+            if len(self.turn.texts) == 1 and (text[:1].isspace() or text[:1].islower()):
+                self._ids_mark_turns = False
+            if self._ids_mark_turns:
+                self._switch_turn(earlier, speaker, channel)
+        self._speaker = self._speaker | speaker
+
+    def _switch_turn(self, earlier: Object, speaker: Object, channel: Channel) -> None:
+        if self._ended_at is None and channel.form is Form.PIECE:
+            if speaker in self._interrupted_speakers:
+                self.fail(failures.interleaved())
+            self._interrupted_speakers = [*self._interrupted_speakers[-7:], earlier]
+        self.begin_turn()

@@ -1,0 +1,158 @@
+"""Telling the record of a run, and the bookkeeping around an answer, from ordinary data."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from airflow_consult.contract._runtime.scope import current_scope
+from airflow_consult.contract.adapter.replies._answer import total_usage
+from airflow_consult.contract.adapter.replies._failures import is_stop_reason
+from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name
+from airflow_consult.contract.adapter.replies._reprs import CLASS
+from airflow_consult.contract.adapter.replies._structure.keys import Keys, Layout, layout_of
+from airflow_consult.contract.adapter.replies._structure.labels import (
+    Kind,
+    label_of,
+    role_of,
+    status_of,
+)
+
+# A long list shows what it is at either end.
+_ENDS = 3
+_DEEPEST = 6
+_TELLING_WORDS = ('role"', 'reason"', '"tool', '"function', "token", '"thinking', '"reasoning', '"thought')
+
+
+def body_keys(layout: Layout) -> Keys:
+    """Return the keys that may hold what was said, or lead to it."""
+    return (
+        *layout.history,
+        *layout.choices,
+        *layout.wrapper,
+        *layout.parts,
+        *layout.piece,
+        *layout.text,
+        *layout.result,
+    )
+
+
+def own_fields(value: Object, layout: Layout) -> list[str]:
+    """Return the keys that neither a run nor an envelope would have, or not with that value."""
+    own = list(layout.unknown)
+    if label_of(value, layout).kind is Kind.FOREIGN:
+        own += [key for key in layout.label if key != CLASS]
+    if role_of(value, layout).kind is Kind.FOREIGN:
+        own += layout.role
+    if status_of(value, layout).kind is Kind.FOREIGN:
+        own += layout.status
+    # Without token counts, "usage" may be a customer's usage.
+    own += [key for key in layout.usage if value[key] and not _counts_tokens(value[key])]
+    own += [key for key in layout.stop if isinstance(value[key], str) and not _is_stop(key, value[key])]
+    own += [key for key in layout.error if type(value[key]) in (int, float) and value[key]]
+    return own
+
+
+def is_of_a_call(value: Object, layout: Layout) -> bool:
+    """Tell whether ``value`` has an id or a count that only a call to an agent would have."""
+    return bool(layout.trace or layout.session) or any(_counts_tokens(value[key]) for key in layout.usage)
+
+
+def says_all_is_well(value: Object, layout: Layout) -> bool:
+    return (
+        status_of(value, layout).kind in (Kind.TEXT, Kind.CLOSING)
+        or any(value[key] is True for key in layout.success)
+        or any(value[key] == 200 for key in (*layout.status, *layout.code) if key != "code")
+    )
+
+
+def is_step(value: Object, layout: Layout) -> bool:
+    """Tell a message, a tool step or a typed event by its own fields."""
+    if any(is_filled(value[key]) for key in layout.tool_calls):
+        return True
+    if any(value[key] and plain_name(key).endswith(("callid", "useid")) for key in layout.tool_id) and (
+        layout.arguments or layout.result or layout.text or layout.tool_name
+    ):
+        return True
+    label, role = label_of(value, layout), role_of(value, layout)
+    if label.is_telling or (layout.tool_name and layout.arguments):
+        return True
+    has_body = bool(layout.text or layout.parts or layout.piece)
+    if role.is_assistant and has_body:
+        return True
+    if any(value[key] is True or isinstance(value[key], dict) for key in layout.reasoning):
+        return has_body or len(value) == 1
+    if not (label.is_known or (role.is_known and layout.role)):
+        return False
+    if is_of_a_call(value, layout) or (CLASS in value and label.kind is not Kind.FOREIGN):
+        return True
+    is_bare = not (layout.id and label.kind is not Kind.TOOL) and not own_fields(value, layout)
+    is_private = label.kind in (Kind.REASONING, Kind.TOOL) or role.kind in (Kind.NOTE, Kind.TOOL)
+    return (
+        is_bare and is_private and (has_body or bool(layout.reasoning or layout.arguments or layout.result))
+    )
+
+
+def shows_run(value: Any, depth: int = _DEEPEST) -> bool:
+    """Tell whether ``value``, or what it holds where a run would, has the signs of one."""
+    if isinstance(value, list):
+        ends = objects(value if len(value) <= 2 * _ENDS else value[:_ENDS] + value[-_ENDS:])
+        # A list of staff may have an assistant in it.
+        if any(role_of(item, layout_of(item)).kind is Kind.FOREIGN for item in ends):
+            return False
+        return any(shows_run(item, depth) for item in ends)
+    if not isinstance(value, dict):
+        return False
+    layout = layout_of(value)
+    if _shows_run_itself(value, layout):
+        return True
+    inner = (*body_keys(layout), *layout.meta, *layout.label) if len(value) > 1 else tuple(value)
+    return depth > 0 and any(shows_run(value[key], depth - 1) for key in inner)
+
+
+def hides_run(data: Any, text: str) -> bool:
+    """Tell whether there is a message or a tool step anywhere in ``data``, whose JSON is ``text``."""
+    # Searching the text is far quicker than walking the data, and most data has none of these words.
+    lowered = text.lower()
+    if not any(word in lowered for word in _TELLING_WORDS):
+        return False
+    return any(is_step(each, layout_of(each)) for each in _objects_in(data))
+
+
+def reports_usage(data: Any) -> bool:
+    """Tell whether there is a count of tokens anywhere in ``data``."""
+    return any(_counts_tokens(each[key]) for each in _objects_in(data) for key in layout_of(each).usage)
+
+
+def is_filled(value: Any) -> bool:
+    """Tell a list of calls from a setting or a count of them."""
+    return isinstance(value, list | dict | str) and bool(value)
+
+
+def _shows_run_itself(value: Object, layout: Layout) -> bool:
+    return (
+        is_step(value, layout)
+        or any(_is_stop(key, value[key]) for key in layout.stop)
+        or any(_counts_tokens(value[key]) for key in layout.usage)
+        or any(plain_name(key) in ("trajectory", "intermediatesteps") for key in layout.history)
+    )
+
+
+def _is_stop(key: str, reason: Any) -> bool:
+    """A train may have a ``stop_reason`` too, but only a model has a ``finish_reason``."""
+    return plain_name(key) == "finishreason" or is_stop_reason(reason)
+
+
+def _counts_tokens(report: Any) -> bool:
+    return total_usage(report if isinstance(report, list) else [report]) is not None
+
+
+def _objects_in(data: Any) -> Iterator[Object]:
+    scope, pending = current_scope(), [data]
+    while pending:
+        scope.check()
+        item = pending.pop()
+        if isinstance(item, dict):
+            yield item
+            item = item.values()
+        elif any(role_of(each, layout_of(each)).kind is Kind.FOREIGN for each in objects(item[:_ENDS])):
+            continue
+        pending += [each for each in item if isinstance(each, dict | list)]

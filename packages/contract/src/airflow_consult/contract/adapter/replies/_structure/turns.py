@@ -1,0 +1,123 @@
+"""From the texts that a stream has sent for one turn to what the turn says."""
+
+import re
+from enum import Enum, auto
+from itertools import pairwise
+from typing import NamedTuple
+
+from airflow_consult.contract.adapter.replies._json import plain_name
+
+_SENTENCE = re.compile(r"[^a-z\s].*\s.*[.!?]", re.DOTALL)
+# A shorter text may well come twice in a row by chance.
+_SHORTEST_REPEAT = 12
+
+
+class Form(Enum):
+    """What the frames of a channel say about their text."""
+
+    BARE = auto()
+    """Nothing: a string, or an object with no type and no role."""
+    TYPED = auto()
+    """It is the model's, but may be a piece, the text so far or a whole message."""
+    PIECE = auto()
+    OPENING = auto()
+    """It opens a part, which pieces may continue."""
+    PART = auto()
+    """It is a finished part of a message."""
+
+
+class Channel(NamedTuple):
+    """A place in frames of one type. A framework may send the same text on several.
+
+    :param is_result: Its key is one under which agents give their whole answer.
+    """
+
+    form: Form
+    label: str = ""
+    path: tuple[str | int, ...] = ()
+    is_result: bool = False
+
+
+class Turn:
+    """The text of one turn."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        # Where each stretch of texts on one channel starts.
+        self._stretches: list[tuple[Channel, int]] = []
+        self.channel: Channel | None = None
+        self.is_typed = False
+
+    def add(self, text: str, channel: Channel) -> None:
+        if channel is not self.channel:
+            if self.channel and self.channel.form is Form.OPENING and channel.form is Form.PIECE:
+                self._stretches[-1] = (channel, self._stretches[-1][1])
+            else:
+                self._stretches.append((channel, len(self.texts)))
+            self.channel = channel
+            self.is_typed |= channel.form is not Form.BARE
+        self.texts.append(text)
+
+    def text(self, before: str = "") -> str | None:
+        """Return what the turn says, or ``None`` if its channels contradict each other.
+
+        :param before: The text before the last tool step, which snapshots may go on repeating.
+        """
+        channels = self._by_channel()
+        if self.channel and self.channel.is_result and len(channels[self.channel]) == 1:
+            return self.texts[-1]
+        if self.is_typed:
+            channels = {
+                channel: texts for channel, texts in channels.items() if channel.form is not Form.BARE
+            }
+        wholes = [_joined(texts, channel.form, before) for channel, texts in channels.items()]
+        longest = max(wholes, key=len, default="")
+        if not self.is_typed and len(wholes) > 1:
+            return longest if len(set(wholes)) == 1 else _joined(self.texts, Form.BARE, before)
+        return longest if all(whole.strip() in longest for whole in wholes) else None
+
+    def is_list_of_results(self) -> bool:
+        """Tell one result after another from the pieces of one, which would have spaces at their joints."""
+        return (
+            len(self.texts) > 1
+            and not self.is_typed
+            and all([plain_name(key) for key in channel.path] == ["result"] for channel, _ in self._stretches)
+            and not has_open_joints(self.texts)
+            and not _are_snapshots(self.texts)
+        )
+
+    def _by_channel(self) -> dict[Channel, list[str]]:
+        channels: dict[Channel, list[str]] = {}
+        ends = [start for _, start in self._stretches[1:]]
+        for (channel, start), end in zip(self._stretches, [*ends, None], strict=False):
+            channels.setdefault(channel, []).extend(self.texts[start:end])
+        return channels
+
+
+def has_open_joints(texts: list[str]) -> bool:
+    return any(earlier[-1:].isspace() or later[:1].isspace() for earlier, later in pairwise(texts))
+
+
+def _joined(texts: list[str], form: Form, before: str) -> str:
+    """Decide once for all of ``texts`` whether they are pieces, snapshots or messages."""
+    if _are_snapshots(texts):
+        return texts[-1].removeprefix(before) if texts[0].startswith(before) else texts[-1]
+    if form is Form.TYPED and all(map(_SENTENCE.fullmatch, texts)):
+        return texts[-1]
+    whole, last = "".join(texts), texts[-1]
+    return last if len(last) >= _SHORTEST_REPEAT and whole == last * 2 else whole
+
+
+def _are_snapshots(texts: list[str]) -> bool:
+    """Tell whether each text is all of the text so far. A few may start anew, where a message does."""
+    if len(texts) < 2 or not texts[-1].startswith(texts[-2]):
+        return False
+    if len(texts) == 2 and (len(texts[0].strip()) < 2 or texts[0].isdigit()):
+        return False
+    grown = restarted = 0
+    for earlier, later in pairwise(texts):
+        if not later.startswith(earlier):
+            restarted += 1
+        elif later != earlier:
+            grown += 1
+    return grown > restarted

@@ -1,0 +1,155 @@
+"""Reading a reply that is one value: a run, an error, an envelope, or the agent's own text or data."""
+
+from dataclasses import replace
+from typing import Any
+
+from airflow_consult.contract._runtime.scope import current_scope
+from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._failures import no_answer, unreadable
+from airflow_consult.contract.adapter.replies._fields import field_of, missing, narrowed
+from airflow_consult.contract.adapter.replies._json import Object, as_json, data_in, plain_name, string
+from airflow_consult.contract.adapter.replies._readers import Reader, reader_of
+from airflow_consult.contract.adapter.replies._reasoning import data_answer
+from airflow_consult.contract.adapter.replies._reprs import from_repr, is_printed_object, without_classes
+from airflow_consult.contract.adapter.replies._structure.envelopes import (
+    Envelope,
+    envelope_of,
+    holds_only_bookkeeping,
+    with_bookkeeping,
+)
+from airflow_consult.contract.adapter.replies._structure.keys import layout_of
+from airflow_consult.contract.adapter.replies._structure.markers import error_in
+from airflow_consult.contract.adapter.replies._structure.reader import StructuralReader
+from airflow_consult.contract.adapter.replies._structure.signs import (
+    hides_run,
+    is_step,
+    reports_usage,
+    says_all_is_well,
+    shows_run,
+)
+
+
+def from_value(value: Any, text_key: str | None, *, vouched_for: bool = False) -> Answer:
+    """Find the answer in ``value``.
+
+    :param vouched_for: The envelope around it says that the call went well.
+    """
+    if isinstance(value, str):
+        return _from_text(value, text_key)
+    if text_key and field_of(value, text_key) is not None:
+        return from_field(value, text_key)
+    if reader := reader_of(value):
+        return narrowed(_read(reader(), [value]), text_key)
+    if isinstance(value, dict):
+        return _from_object(value, text_key, vouched_for)
+    if isinstance(value, list) and value:
+        if reader := reader_of(value[0]):
+            return narrowed(_read(reader(), value), text_key)
+        if shows_run(value) or StructuralReader.is_content(value):
+            return narrowed(_read(StructuralReader(), [value]), text_key)
+    return _from_data(value)
+
+
+def from_field(value: Object, text_key: str) -> Answer:
+    """Take the field that the author named, unless the object says that its run failed."""
+    if failure := error_in(value):
+        raise failure
+    if shows_run(value):
+        reader = StructuralReader()
+        reader.see(value)
+        reader.check_markers()
+    chosen = field_of(value, text_key)
+    is_wrapped = isinstance(chosen, str) or reader_of(chosen) or shows_run(chosen)
+    return _beside(_from_inner(chosen, None) if is_wrapped else data_answer(chosen), value)
+
+
+def _read(reader: Reader | StructuralReader, frames: list[Any]) -> Answer:
+    scope = current_scope()
+    for frame in frames:
+        scope.check()
+        reader.see(frame)
+    return reader.answer()
+
+
+def _from_object(value: Object, text_key: str | None, vouched_for: bool) -> Answer:
+    if not value:
+        raise no_answer()
+    if failure := error_in(value, vouched_for=vouched_for):
+        raise failure
+    layout = layout_of(value)
+    envelope = envelope_of(value)
+    if envelope and not is_step(value, layout) and not StructuralReader.is_unfinished(value):
+        return _from_envelope(value, envelope, text_key)
+    if envelope or shows_run(value):
+        return narrowed(_read(StructuralReader(), [value]), text_key)
+    if text_key:
+        raise missing(text_key, value)
+    if holds_only_bookkeeping(value) and not vouched_for:
+        raise unreadable(value)
+    return _from_data(value)
+
+
+def _from_envelope(value: Object, envelope: Envelope, text_key: str | None) -> Answer:
+    inner = value[envelope.key]
+    if text_key and not (isinstance(inner, dict) or data_in(string(inner))):
+        raise missing(text_key, value)
+    layout = layout_of(value)
+    # The body of an HTTP response is a reply of its own, and no model's words.
+    if plain_name(envelope.key) == "body" and layout.code:
+        answer = from_value(inner, text_key)
+    else:
+        answer = _from_inner(inner, text_key, vouched_for=says_all_is_well(value, layout))
+    return _beside(answer, value) if envelope.has_more else with_bookkeeping(answer, value)
+
+
+def _beside(answer: Answer, value: Object) -> Answer:
+    """Keep the fields that came beside the answer as its data."""
+    if answer.structured is None:
+        answer = replace(answer, structured=data_answer(value).structured)
+    return with_bookkeeping(answer, value)
+
+
+def _from_inner(inner: Any, text_key: str | None, *, vouched_for: bool = False) -> Answer:
+    """Read what an envelope holds. Text there is the model's, unless it is a run that was printed."""
+    if not isinstance(inner, str):
+        return from_value(inner, text_key, vouched_for=vouched_for)
+    if (data := data_in(inner)) is not None:
+        # A model may write a chat or an error as JSON, but it does not count its own tokens.
+        is_run = shows_run(data) and reports_usage(data)
+        return from_value(data, text_key) if is_run else narrowed(Answer(inner), text_key)
+    printed = from_repr(inner)
+    if reader_of(printed) or shows_run(printed):
+        return from_value(printed, text_key)
+    return _plain_text(inner, printed)
+
+
+def _from_text(text: str, text_key: str | None) -> Answer:
+    """Read a reply that is only text, which may be one that was encoded twice."""
+    if data := data_in(text):
+        answer = from_value(data, text_key)
+        if answer.structured == data and not text_key and answer.text == data_answer(data).text:
+            return replace(answer, text=text)
+        # What looks like an envelope may also be a model's structured output.
+        if answer.structured is None and isinstance(data, dict) and answer.text in data.values():
+            return replace(answer, structured=data_answer(data).structured)
+        return answer
+    if printed := from_repr(text):
+        answer = from_value(printed, text_key)
+        if text_key or answer.text != data_answer(without_classes(printed)).text:
+            return answer
+    return _plain_text(text, printed)
+
+
+def _plain_text(text: str, printed: Any) -> Answer:
+    if printed is None and is_printed_object(text):
+        raise unreadable(text)
+    return Answer(text)
+
+
+def _from_data(value: Any) -> Answer:
+    answer = data_answer(value)
+    # Data that had to be cleaned held a message, or the names of a repr's classes.
+    text = answer.text if answer.structured is value else as_json(value)
+    if isinstance(value, dict | list) and hides_run(value, text):
+        raise unreadable(value)
+    return answer
