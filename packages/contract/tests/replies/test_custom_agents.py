@@ -60,13 +60,12 @@ def test_an_envelope_is_removed(value):
         {"errors": ["Name is missing."], "ok": False},
         {"code": "A12", "message": "ok"},
         {"code": 200, "message": "ok"},
-        {"status": "failed"},
         {"status": "processing", "order": 12},
         {"user_id": 1, "start_date": "2026-01-01"},
         {"data": [1, 2]},
         {"status": "failed", "message": "Disk full.", "job": "nightly"},
         {"author": "Kim", "content": "A review.", "events": [{"author": "Kim"}]},
-        {"role": "assistant", "content": "Sorts post.", "salary": 1200},
+        {"role": "assistant", "name": "Kim", "salary": 1200},
         {"role": "admin", "content": ["reports"]},
         {"author": "Kim", "invocation_id": "1", "amount": 3},
         {"output": "4", "messages": ["Rounded down."]},
@@ -120,18 +119,22 @@ def test_text_that_is_json_is_also_given_as_data():
 
 
 @pytest.mark.parametrize(
-    ("value", "public"),
+    "value",
     [
-        ({"result": MESSAGE, "amount": 1200}, {"result": "Covered.", "amount": 1200}),
-        ({"review": MESSAGE}, {"review": {"role": "assistant", "content": [{"text": "Covered."}]}}),
-        ({"log": [{"role": "system", "content": "PRIVATE"}], "n": 1}, {"log": [], "n": 1}),
-        ({"blocks": [{"type": "thinking", "thinking": "PRIVATE"}, 1]}, {"blocks": [1]}),
-        (str({"review": MESSAGE}), {"review": {"role": "assistant", "content": [{"text": "Covered."}]}}),
+        {"verdict": "pay", "log": [{"role": "system", "content": "PRIVATE"}]},
+        {"verdict": "pay", "review": MESSAGE},
+        {"verdict": "pay", "review": str(MESSAGE)},
+        {"verdict": "pay", "notes": [{"type": "thinking", "thinking": "PRIVATE"}]},
+        {"verdict": "pay", "usage": {"input_tokens": 3}},
     ],
 )
-def test_messages_inside_data_lose_only_their_private_parts(value, public):
-    answer = read_value(value)
-    assert json.loads(answer.text) == answer.structured == public
+def test_a_run_that_cannot_be_read_is_an_error_that_names_its_keys_and_the_options(value):
+    with pytest.raises(ManagedAgentInvocationError, match="'verdict'") as caught:
+        read_value(value)
+    assert "text_key" in caught.value.remedy
+    assert "reply_format" in caught.value.remedy
+    assert read_value(value, text_key="verdict").text == "pay"
+    assert read_value(value, reply_format="json").structured == value
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Reading no more bytes of a body than the caller allows."""
+"""Reading no more of a body, and for no longer, than the caller allows."""
 
 from collections.abc import Callable, Iterable, Iterator
 from io import BytesIO
@@ -37,8 +37,15 @@ def read_body(chunks: Iterable[bytes], *, max_bytes: int) -> bytes:
 
 def in_slices(chunks: Iterable[bytes], max_bytes: int) -> Iterator[bytes]:
     """Pass a bounded body on in slices that are quick to decode, until the call's deadline."""
+    bounded_chunks = bounded(chunks, max_bytes)
+    return until_deadline(
+        chunk[at : at + _SLICE] for chunk in bounded_chunks for at in range(0, len(chunk), _SLICE)
+    )
+
+
+def until_deadline(items: Iterable[T]) -> Iterator[T]:
+    """Pass ``items`` on for as long as somebody waits for the call."""
     scope = current_scope()
-    for chunk in bounded(chunks, max_bytes):
-        for start in range(0, len(chunk), _SLICE):
-            scope.check()
-            yield chunk[start : start + _SLICE]
+    for item in items:
+        scope.check()
+        yield item

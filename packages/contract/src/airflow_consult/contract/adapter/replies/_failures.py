@@ -20,14 +20,16 @@ _BLOCKED = re.compile(
     r"|^(image)?(safety|recitation)$|^(blocked|blocklist|errortoxic|spii|jailbreak|modelarmor|refusal)$"
 )
 _OUT_OF_ROOM = re.compile(
-    r"^((model)?length|(error)?max.*|limit.*|.*(limit|limitreached|contextwindow.*)|truncated|incomplete)$"
+    r"^((model)?length|(error)?max.*|limit.*|outof.*|truncated|incomplete"
+    r"|.*(limit|limitreached|contextwindow.*|(budget|limit|steps|tokens)exceeded))$"
 )
 _PAUSED = re.compile(
     r"interrupt(ed)?|pause(turn|d)|checkpoint|suspended|requires(approval|action)|inputrequired"
 )
 _ABANDONED = re.compile(r"cancell?ed|abort|.*error|failed|other|language|partialturn|hookstopped|invalid.*")
 _FINISHED = frozenset(
-    {"stop", "endturn", "stopsequence", "complete", "completed", "finished", "done", "end", "eos", "eostoken"}
+    {"stop", "endturn", "endofturn", "stopsequence", "complete", "completed", "finished", "done", "end"}
+    | {"eos", "eostoken"}
 )
 _FOR_A_TOOL = re.compile(r"(tool|function)(use|calls?|execution|result)")
 _PASSING = re.compile(
@@ -39,6 +41,18 @@ _PASSING = re.compile(
 )
 # How boto3 and Google's clients word an error, which is often all that a framework passes on.
 _CODE_IN_MESSAGE = re.compile(r"An error occurred \((\w+)\)|^(?:Error code: )?(\d{3}) (?:[A-Z_]{4,}\b|- )")
+# What AG-UI's servers say of a request that lacks the protocol's fields.
+_WANTS_AG_UI = re.compile(r"RunAgentInput|thread_?[iI]d.{0,400}run_?[iI]d", re.DOTALL)
+_NOT_JSON_RPC = {"-32700", "-32600", "-32601", "-32602"}
+
+
+def protocol_remedy(said: str, codes: list[str]) -> str | None:
+    """Return the remedy for a server that refused the default request because it speaks a protocol."""
+    if _NOT_JSON_RPC.intersection(codes):
+        return 'The agent speaks JSON-RPC. If it is an A2A agent, bind it with protocol="a2a".'
+    if _WANTS_AG_UI.search(said[:4096]):
+        return 'If the agent speaks AG-UI, bind it with protocol="ag_ui".'
+    return None
 
 
 def sentence(text: str) -> str:
@@ -105,7 +119,7 @@ def reported(message: Any, *codes: Any) -> ManagedAgentError:
             return blocked(name)
     if any(_PASSING.search(_plain(name)) for name in names):
         return ManagedAgentTransientError(cause, remedy=_TRY_AGAIN)
-    return ManagedAgentInvocationError(cause, remedy=SEE_LOGS)
+    return ManagedAgentInvocationError(cause, remedy=protocol_remedy(detail, names) or SEE_LOGS)
 
 
 def blocked(reason: str) -> ManagedAgentError:

@@ -80,6 +80,18 @@ def plain_name(name: object) -> str:
     return _SEPARATORS.sub("", str(name)[:80]).lower()
 
 
+def respelled(value: Any) -> Object:
+    """Return the fields of ``value`` under their plain names."""
+    return (
+        dict(zip(_plain_names(tuple(value)), value.values(), strict=True)) if isinstance(value, dict) else {}
+    )
+
+
+@lru_cache(maxsize=256)
+def _plain_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(plain_name, names))
+
+
 def objects(value: Any) -> list[Object]:
     """Return the objects in ``value`` if it is an array."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

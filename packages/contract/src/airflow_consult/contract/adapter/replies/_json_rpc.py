@@ -7,12 +7,11 @@ from airflow_consult.contract._errors import (
     ManagedAgentInvocationError,
     ManagedAgentTransientError,
 )
-from airflow_consult.contract.adapter.replies._failures import SEE_LOGS, sentence
+from airflow_consult.contract.adapter.replies._failures import SEE_LOGS, protocol_remedy, sentence
 from airflow_consult.contract.adapter.replies._json import as_json, dig, string
 
 # An internal error, and AgentCore's codes for a throttled call and a busy session.
 _PASSING = (-32603, -32053, -32054)
-_NOT_UNDERSTOOD = (-32700, -32600, -32601, -32602)
 _WRONG_VERSION = "Check that the agent's card gives the protocol version that its server speaks."
 _REMEDIES = {
     -32601: _WRONG_VERSION,
@@ -34,10 +33,9 @@ def rpc_error(method: str | None, error: Any) -> ManagedAgentError:
     cause = f"The server answered {method or 'the request'} with error {code}: {said}"
     if code in _PASSING:
         return ManagedAgentTransientError(cause, remedy=f"Try again. {SEE_LOGS}")
-    if method is None and code in _NOT_UNDERSTOOD:
-        remedy = 'The agent speaks JSON-RPC. If it is an A2A agent, bind it with protocol="a2a".'
-    else:
-        remedy = _REMEDIES.get(code if type(code) is int else 0, SEE_LOGS)
+    remedy = _REMEDIES.get(code if type(code) is int else 0, SEE_LOGS)
+    if method is None:
+        remedy = protocol_remedy(said, [str(code)]) or remedy
     return ManagedAgentInvocationError(cause, remedy=remedy)
 
 

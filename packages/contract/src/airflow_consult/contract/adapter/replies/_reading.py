@@ -22,7 +22,7 @@ def read_value(value: Any, *, text_key: str | None = None, reply_format: str | N
     """
     if reply_format is None:
         return finished(lambda: from_value(value, text_key), raw=value)
-    frames = [value]
+    frames: Any = [value]
     if reply_format not in VERBATIM:
         data = (data_in(value) or value) if isinstance(value, str) else value
         is_stream = isinstance(data, list) and not reader_named(reply_format).recognises(data)

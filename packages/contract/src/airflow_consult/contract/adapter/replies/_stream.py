@@ -1,7 +1,7 @@
 """Reading a stream a frame at a time, with the reader that its frames call for."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -44,7 +44,7 @@ class Stream:
         self._offers: Counter[tuple[Any, ...]] = Counter()
         self._has_prose = False
         self._is_in_doubt = False
-        self._inner_events: EventFrames | None = None
+        self._inner_events: defaultdict[int, EventFrames] = defaultdict(EventFrames)
 
     def see_all(self, frames: Iterable[Any]) -> None:
         self._scope.check()
@@ -75,7 +75,7 @@ class Stream:
         # Reprs are slow to read, so a framework's reader is left to pick those that it needs.
         is_left = self._reader and not self._is_in_doubt and text.startswith("{'")
         decoded = None if is_left else data_in(text) or from_repr(text)
-        if decoded and (self._reader or shows_run(decoded) or reader_of(decoded)):
+        if decoded and self._is_event(decoded):
             self._see(decoded)
         elif isinstance(decoded, dict) and not self._has_prose and text.lstrip().startswith('{"'):
             self._is_in_doubt = True
@@ -88,13 +88,21 @@ class Stream:
                     return
             self._see(text)
 
-    def _see_event_line(self, text: str) -> None:
-        self._inner_events = self._inner_events or EventFrames()
+    def _see_event_line(self, text: str, depth: int = 0) -> None:
         line = text.rstrip("\r\n") + "\n\n" if text.startswith("data:") else text
-        for frame in self._inner_events.feed(line.encode(errors="replace")):
-            if isinstance(frame, str) and isinstance(printed := from_repr(frame), dict | list):
-                frame = printed if self._reader or reader_of(printed) or shows_run(printed) else frame
-            self._structure.see(frame) if frame is END else self._see(frame)
+        for frame in self._inner_events[depth].feed(line.encode(errors="replace")):
+            if frame is END:
+                self._structure.see(frame)
+            elif not isinstance(frame, str):
+                self._see(frame)
+            elif _WRAPPED_LINE.match(frame):
+                self._see_event_line(frame, depth + 1)
+            else:
+                printed = from_repr(frame)
+                self._see(printed if printed and self._is_event(printed) else frame)
+
+    def _is_event(self, decoded: Any) -> bool:
+        return bool(self._reader or shows_run(decoded) or reader_of(decoded))
 
     def _start_again(self) -> None:
         """An object amid pieces of text is part of that text."""
@@ -136,7 +144,7 @@ class Stream:
             raise no_answer()
         if self.reply_format and self._reader:
             self._check_format(self._reader)
-        elif len(self._raw) == len(self._frames) == 1:
+        elif len(self._raw) == len(self._frames) == 1 and not StructuralReader.is_opening(self._frames[0]):
             return from_value(self._frames[0] if self._inner_events else self._raw[0], self.text_key)
         if self._reader:
             return narrowed(self._reader.answer(), self.text_key)

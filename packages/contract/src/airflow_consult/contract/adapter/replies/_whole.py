@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._body import until_deadline
 from airflow_consult.contract.adapter.replies._failures import no_answer, unreadable
 from airflow_consult.contract.adapter.replies._fields import field_of, missing, narrowed
 from airflow_consult.contract.adapter.replies._json import Object, as_json, data_in, plain_name, string
@@ -14,10 +14,11 @@ from airflow_consult.contract.adapter.replies._reprs import from_repr, is_printe
 from airflow_consult.contract.adapter.replies._structure.envelopes import (
     Envelope,
     envelope_of,
+    fields_of_substance,
     holds_only_bookkeeping,
     with_bookkeeping,
 )
-from airflow_consult.contract.adapter.replies._structure.keys import layout_of
+from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.markers import error_in
 from airflow_consult.contract.adapter.replies._structure.reader import StructuralReader
 from airflow_consult.contract.adapter.replies._structure.signs import (
@@ -64,9 +65,7 @@ def from_field(value: Object, text_key: str) -> Answer:
 
 
 def _read(reader: Reader | StructuralReader, frames: list[Any]) -> Answer:
-    scope = current_scope()
-    for frame in frames:
-        scope.check()
+    for frame in until_deadline(frames):
         reader.see(frame)
     return reader.answer()
 
@@ -80,13 +79,23 @@ def _from_object(value: Object, text_key: str | None, vouched_for: bool) -> Answ
     envelope = envelope_of(value)
     if envelope and not is_step(value, layout) and not StructuralReader.is_unfinished(value):
         return _from_envelope(value, envelope, text_key)
+    if gathered := _gathered_frames(value, layout):
+        return with_bookkeeping(from_value(gathered, text_key), value)
     if envelope or shows_run(value):
-        return narrowed(_read(StructuralReader(), [value]), text_key)
+        return narrowed(_read(StructuralReader(text_at=envelope and envelope.key), [value]), text_key)
     if text_key:
         raise missing(text_key, value)
     if holds_only_bookkeeping(value) and not vouched_for:
         raise unreadable(value)
     return _from_data(value)
+
+
+def _gathered_frames(value: Object, layout: Layout) -> list[Any]:
+    """Return the stream of a known framework, if that is all that ``value`` holds."""
+    match [value[key] for key in fields_of_substance(value, layout, lenient=True)]:
+        case [[first, *rest]] if reader_of(first):
+            return [first, *rest]
+    return []
 
 
 def _from_envelope(value: Object, envelope: Envelope, text_key: str | None) -> Answer:

@@ -10,7 +10,8 @@ from airflow_consult.contract.adapter.replies._json import Object, data_in, dig,
 from airflow_consult.contract.adapter.replies._reasoning import data_answer, revived
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
 from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of, holds_only_bookkeeping
-from airflow_consult.contract.adapter.replies._structure.markers import error_in
+from airflow_consult.contract.adapter.replies._structure.keys import layout_of
+from airflow_consult.contract.adapter.replies._structure.markers import error_in, stop_reasons
 
 _ANSWERING_MODES = ("values", "updates", "messages")
 _MODES = (*_ANSWERING_MODES, "custom", "debug", "tasks", "checkpoints")
@@ -66,7 +67,10 @@ def _messages(state: Any) -> list[Any]:
 
 
 def _is_state(value: Object) -> bool:
-    return "messages" in value and any(map(_is_message, _messages(value)))
+    return "messages" in value and any(
+        _is_message(each) or (isinstance(each, list) and each[:1] in (["assistant"], ["ai"]))
+        for each in _messages(value)
+    )
 
 
 def _is_update(value: Object) -> bool:
@@ -76,10 +80,8 @@ def _is_update(value: Object) -> bool:
     (update,) = value.values()
     if not isinstance(update, dict) or "messages" not in update:
         return False
-    # A node may also write its message as a dict or as a pair.
-    written = [
-        each[0] if isinstance(each, list) and each else dig(each, "role") for each in _messages(update)
-    ]
+    # A node may also write its message as a plain dict.
+    written = [dig(each, "role") for each in _messages(update)]
     return _is_state(update) or (len(update) == 1 and written in (["assistant"], ["ai"]))
 
 
@@ -184,9 +186,7 @@ class LangGraphReader:
             seen.usage.append(usage)
         seen.calls_tool |= calls_tool(fields) or bool(first(fields, "invalid_tool_calls"))
         seen.failed = fields.get("status") == "error"
-        metadata = fields.get("response_metadata")
-        seen.stop = first(metadata, "finish_reason", "stop_reason", "stopReason", "done_reason") or seen.stop
-        seen.stop = dig(metadata, "incomplete_details", "reason") or seen.stop
+        seen.stop = next(stop_reasons(fields, layout_of(fields)), seen.stop)
         if dig(fields, "additional_kwargs", "refusal"):
             seen.stop = "refusal"
         seen.finished |= not chunk or bool(seen.stop) or fields.get("chunk_position") == "last"

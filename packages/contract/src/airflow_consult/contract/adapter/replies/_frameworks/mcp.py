@@ -5,11 +5,9 @@ from typing import Any
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._content import text_of
-from airflow_consult.contract.adapter.replies._json import dig, first, objects
+from airflow_consult.contract.adapter.replies._json import dig, first, objects, respelled
 from airflow_consult.contract.adapter.replies._json_rpc import rpc_result
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
-
-_ERROR_FLAGS = ("isError", "is_error")
 
 
 class McpReader:
@@ -22,7 +20,7 @@ class McpReader:
     def recognises(frame: Any) -> bool:
         if dig(frame, "jsonrpc") == "2.0":
             return True
-        is_result = isinstance(first(frame, *_ERROR_FLAGS), bool) and isinstance(dig(frame, "content"), list)
+        is_result = isinstance(dig(frame, "content"), list) and isinstance(_error_flag(frame), bool)
         return is_result and not any("tool" in str(key).lower() for key in frame)
 
     def see(self, frame: Any) -> None:
@@ -40,10 +38,14 @@ class McpReader:
         if not isinstance(dig(result, "content"), list):
             raise failures.unreadable(result)
         text = "\n\n".join(filter(None, (text_of([block]) for block in objects(result["content"]))))
-        if first(result, *_ERROR_FLAGS):
+        if _error_flag(result):
             raise failures.reported(text)
         data = first(result, "structuredContent", "structured_content")
         # A server repeats a tool's plain text as data, under this key.
         if data is None or data == {"result": text}:
             return Answer(text)
         return Answer(text, structured=data) if text else data_answer(data)
+
+
+def _error_flag(result: Any) -> Any:
+    return respelled(result).get("iserror")

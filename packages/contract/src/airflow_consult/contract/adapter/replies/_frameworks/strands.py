@@ -9,6 +9,7 @@ from airflow_consult.contract.adapter.replies._json import Object, dig, first, o
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of
+from airflow_consult.contract.adapter.replies._structure.signs import shows_run
 
 _STREAM_ERRORS = frozenset(
     {
@@ -141,7 +142,7 @@ class StrandsReader:
     def _see_closing(self, value: Any) -> None:
         """Take the entrypoint's closing value. If that is text, the model's own events are preferred."""
         if not isinstance(value, str):
-            self.structured = value if value is not None else self.structured
+            self.structured = self.structured if value is None or shows_run(value) else value
         elif not self.has_model_events and self.structured is None:
             self._begin_turn(value, stop="unknown")
 

@@ -5,7 +5,7 @@ from typing import Any
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._frameworks.strands import StrandsReader
-from airflow_consult.contract.adapter.replies._json import Object, dig, objects, string
+from airflow_consult.contract.adapter.replies._json import Object, dig, objects, respelled, string
 from airflow_consult.contract.adapter.replies._reasoning import joined, without_inline_reasoning
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 
@@ -28,7 +28,7 @@ class MultiagentReader:
     def see(self, frame: Any) -> None:
         if isinstance(frame, str) and frame.startswith(_RESULT_REPR):
             frame, self._is_finished = from_repr(frame), True
-        kind, node = dig(frame, "type"), string(dig(frame, "node_id"))
+        kind, node = dig(frame, "type"), string(respelled(frame).get("nodeid"))
         if _is_result(result := dig(frame, "result") or frame):
             self._result = result
         elif kind == "multiagent_node_stream":

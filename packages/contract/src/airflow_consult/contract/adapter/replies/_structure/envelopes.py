@@ -1,6 +1,6 @@
 """Telling the wrapping that an agent's own code puts around its answer from the answer's own fields."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._json import Object, plain_name, string
@@ -13,6 +13,9 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     says_all_is_well,
     shows_run,
 )
+from airflow_consult.contract.adapter.replies._structure.turns import is_sentence
+
+REMARKS = ("message", "msg")
 
 
 class Envelope(NamedTuple):
@@ -31,7 +34,7 @@ def envelope_of(value: Object) -> Envelope | None:
         return None
     is_result = key in layout.result
     # Beside a result, a message is a remark such as "Done".
-    remarks = ("message", "msg") if is_result and is_vouched_for else ()
+    remarks = REMARKS if key not in layout.text and is_vouched_for else ()
     more = [
         other
         for other in fields_of_substance(value, layout, lenient=is_result or is_of_a_call(value, layout))
@@ -39,13 +42,16 @@ def envelope_of(value: Object) -> Envelope | None:
     ]
     if not more:
         return Envelope(key, has_more=False)
-    if len(more) > 1 or more[0] in layout.result or not is_vouched_for:
+    if len(more) > 1 or more[0] in layout.result:
         return None
     # "approved" beside an amount is a field of a record, where a sentence is an answer.
     said = string(value[key]).strip()
-    is_answer = (is_result and plain_name(key) != "result") or (
-        " " in said and (is_result or is_of_a_call(value, layout))
-    )
+    if is_vouched_for:
+        is_answer = (is_result and plain_name(key) != "result") or (
+            " " in said and (is_result or is_of_a_call(value, layout))
+        )
+    else:
+        is_answer = is_result and is_sentence(said) and not _makes_a_record(key, value[more[0]])
     return Envelope(key, has_more=True) if said and is_answer else None
 
 
@@ -57,7 +63,7 @@ def fields_of_substance(value: Object, layout: Layout, *, lenient: bool) -> list
     fields = [*own_fields(value, layout), *body_keys(layout), *layout.arguments]
     fields += [key for key in (*layout.reasoning, *layout.structured, *layout.tool_id) if value[key]]
     fields += [key for key in (*layout.error, *layout.error_detail, *layout.role) if value[key]]
-    fields += [key for key in layout.code if plain_name(key) == "code"]
+    fields += [key for key in layout.code if plain_name(key) == "code" and not layout.wrapper]
     fields += [key for key in (*layout.alarm, *layout.waiting, *layout.tool_name) if value[key]]
     fields += [key for key in layout.success if value[key] is not True]
     if label_of(value, layout).kind >= Kind.NOTE:
@@ -76,11 +82,14 @@ def holds_only_bookkeeping(value: Object) -> bool:
     layout = layout_of(value)
     is_of_call = is_of_a_call(value, layout)
     status = status_of(value, layout)
-    remarks = ("message", "msg") if status.kind in (Kind.NOTE, Kind.OPENING) else ()
-    fields = fields_of_substance(value, layout, lenient=is_of_call)
+    is_under_way = status.kind in (Kind.NOTE, Kind.OPENING)
+    remarks = REMARKS if is_under_way else ()
+    fields = fields_of_substance(value, layout, lenient=is_of_call or is_under_way)
     if any(plain_name(key) not in remarks and value[key] is not None for key in fields):
         return False
-    return is_of_call or status.is_known or says_all_is_well(value, layout)
+    return (
+        is_of_call or status.is_known or label_of(value, layout).is_known or says_all_is_well(value, layout)
+    )
 
 
 def with_bookkeeping(answer: Answer, envelope: Object) -> Answer:
@@ -90,10 +99,22 @@ def with_bookkeeping(answer: Answer, envelope: Object) -> Answer:
     return answer.of_run(usage, next((envelope[key] for key in layout.trace), None))
 
 
+def _makes_a_record(key: str, other: Any) -> bool:
+    """Tell a question beside its answer, or a score beside its result, from an id or a list of sources."""
+    return " " in string(other) or (
+        isinstance(other, int | float) and plain_name(key) in ("answer", "result")
+    )
+
+
 def _answer_key(value: Object, layout: Layout, is_vouched_for: bool) -> str | None:
     said = [key for key in (*layout.result, *layout.text) if plain_name(key) != "raw"]
-    if said:
-        return next((key for key in said if value[key] is not None), said[0])
+    is_remark = is_vouched_for and all(plain_name(key) in REMARKS for key in said)
+    if (not said or is_remark) and (key := _wrapper_key(value, layout, is_vouched_for)):
+        return key
+    return next((key for key in said if value[key] is not None), said[0] if said else None)
+
+
+def _wrapper_key(value: Object, layout: Layout, is_vouched_for: bool) -> str | None:
     for key in layout.wrapper:
         inner = value[key]
         if plain_name(key) == "body" and (layout.code or len(value) == 1):

@@ -47,6 +47,7 @@ class Layout(NamedTuple):
     choices: Keys
     wrapper: Keys
     # Bookkeeping, from what only a run has to what any record may have.
+    framework: Keys
     trace: Keys
     session: Keys
     bookkeeping: Keys
@@ -69,7 +70,7 @@ _PATTERNS = {
     "error": r"(is|has|last)?error|err|error(message|msg|text|description)|exception|errors|failure",
     "error_name": r"(error|exception|original)(type|code|name|class)",
     "error_detail": r"details?|reason|cause|traceback|stack(trace)?|retryable|retryafter\w*|param|hint"
-    r"|errordetails?",
+    r"|errordetails?|isretryable",
     "stop": r"(finish|stop|done|block|termination|terminal|exit|completion)reasons?",
     "alarm": r"(is|was)?(truncated|blocked|filtered|aborted|cancell?ed|interrupted|paused|refused)|timedout"
     r"|refusal|tripwire|guardrail(triggered|intervened)|max(turns|steps|iterations)(reached|exceeded)",
@@ -81,7 +82,8 @@ _PATTERNS = {
     "tool_id": r"(parent)?(tool(call|use)?|(function)?call)id|observations?",
     "tool_name": r"(tool|function|toolcall)name|tool",
     "tool_calls": r"(current|invalid)?(tool|func|function)(call|use|request|result|response|return|invocation"
-    r"|execution|output)(result|request|chunk|delta)?s?|executablecode|codeexecutionresult",
+    r"|execution|output)(result|request|chunk|delta)?s?|(used|called|executed)tools|executablecode"
+    r"|codeexecutionresult",
     "arguments": r"arg(ument)?s|toolinput|toolargs|parameters",
     "reasoning": r"(redacted)?(reasoning|thinking|thoughts?)(content|text|delta|details|steps)?|toolplan",
     "piece": r"delta|chunk|token|(text|content)(delta|chunk)|delta(text|content)",
@@ -91,19 +93,21 @@ _PATTERNS = {
     "text": r"text|content|message|msg|raw",
     "structured": r"structured(output|response|content|data)?|jsondict|pydantic|(output)?parsed",
     "parts": r"parts?|contents|(content)?blocks?|items",
-    "history": r"(new|all|inner|chat|output|response)?messages|msgs|replies|(intermediate)?steps|events"
+    "history": r"(new|all|inner|chat|output|response)?messages|msgs|(intermediate)?steps|events"
     r"|(new|generated)items|tasksoutput|(chat|message|conversation)?history|trajectory|responses|outputs",
-    "choices": r"choices|candidates|generations|results",
-    "wrapper": r"data|payload|body|value|(raw)?item|kwargs|(last|chat)message|messageoutput|update",
+    "choices": r"choices|candidates|generations|completions|replies|results",
+    "wrapper": r"data|payload|body|value|(raw)?item|kwargs|(last|chat|output|response)message"
+    r"|messageoutput|update",
+    "framework": r"additionalkwargs|sourcenodes",
     "trace": r"(trace|request|run|invocation|response)id",
     "session": r"\w*(session|thread|conversation|correlation|execution|context|span|actor|agent|turn|chat)id"
     r"|\w*tokens|\w*tokencount|(prompt)?evalcount|tokensused|(num)?turns?|toolsused|totalcostusd",
     "bookkeeping": r"(ai)?model(id|name|version|used|provider)?|timestamp|ts|input|prompt|headers"
     r"|agent\w+|framework|provider(name)?|runtime\w*|sequence(number)?|seq|progress|percent|step(number)?"
     r"|(latency|elapsed|(processing|execution|response)time)\w*|duration(api)?(ms|s|sec|secs|seconds)"
-    r"|isbase64encoded|systemfingerprint|logprobs|stopsequence|(content|choice|output|chunk)index",
+    r"|jsonrpc|isbase64encoded|systemfingerprint|logprobs|stopsequence|(content|choice|output|chunk)index",
     "meta": r"(response|provider)?meta(data)?|(generation)?info|stepresult|incompletedetails|promptfeedback"
-    r"|additional(kwargs|properties)",
+    r"|additionalproperties",
     "incidental": r"(user|task|job|tenant|event|parent)id|(created|updated|started|completed|finished)(at)?"
     r"|time|(api|schema|protocol)?version|region|env(ironment)?|index|duration|attempts?|iterations?|cached"
     r"|warnings|annotations",

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from airflow_consult.contract.adapter.replies._json import Object, first, plain_name, string
-from airflow_consult.contract.adapter.replies._structure.keys import Layout
+from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 
 
 class Kind(IntEnum):
@@ -58,21 +58,23 @@ def _words(text: str) -> frozenset[str]:
 
 _KINDS = {
     Kind.WAITING: _words(
-        "approval interrupt interrupted paused suspended confirmation permission elicitation required requires"
-        " awaiting waiting needs clarification"
+        "approval interrupt interrupted paused suspended confirmation permission elicitation required"
+        " requires awaiting waiting needs clarification"
     ),
-    Kind.TOOL: _words("tool tools toolcall function mcp handoff action observation search retry"),
+    Kind.TOOL: _words(
+        "tool tools toolcall function mcp handoff action observation search retry command plugin skill"
+    ),
     Kind.BLOCKED: _words("tripwire refusal refused blocked filtered intervened tripped"),
     Kind.FAILURE: _words(
-        "error errored failed failure fail fatal exception cancelled canceled abort aborted timeout timed busy"
-        " throttled overloaded unavailable limited limit max exceeded incomplete truncated expired"
+        "error errored failed failure fail fatal exception cancelled canceled abort aborted timeout timed"
+        " busy throttled overloaded unavailable limited limit max exceeded incomplete truncated expired"
     ),
     Kind.REASONING: _words("think thinking thought thoughts reasoning plan planning analysis commentary"),
     Kind.PROMPT: _words("user human prompt"),
     Kind.NOTE: _words(
-        "status progress log debug trace info ping heartbeat keepalive metadata usage warning system developer"
-        " source sources citation citations annotation working processing running pending queued accepted"
-        " submitted starting"
+        "status progress log debug trace info ping heartbeat keepalive metadata usage warning system"
+        " developer source sources citation citations annotation working processing running pending queued"
+        " accepted submitted starting"
     ),
     Kind.CLOSING: _words("final result complete completed done end ended stop finish finished idle"),
     Kind.OPENING: _words("start started begin created init"),
@@ -84,16 +86,17 @@ _KINDS = {
 }
 _RESUMED = _words("response responded resolved granted approved completed")
 _ASSISTANT = _words("assistant ai bot chatbot")
-_PART = _words("text content block part item")
+_PART = _words("text content block part item artifact")
 _TURN = _words("message step turn model llm response")
-_TELLING = _words("delta chunk tool function assistant ai agent llm reasoning thinking text")
+_TELLING = _words("delta chunk tool function assistant ai agent llm reasoning thinking text artifact")
 _NEUTRAL = _words(
     "event run agent team crew chat raw call calls use client new on added input request requested execution"
     " return session generation workflow invocation before after available arguments args in out role"
 )
 _KNOWN = _NEUTRAL.union(_PART, _TURN, _ASSISTANT, _RESUMED, *_KINDS.values())
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_LONGEST = 80
+_PACKAGE = re.compile(r"^(?:[a-z0-9_]+\.){2,}(?=[A-Z])")
+_LONGEST = 120
 
 UNLABELLED = Label(Kind.NONE)
 _SPEAKERS = {
@@ -110,7 +113,9 @@ def label_of(value: Object, layout: Layout) -> Label:
     for key in layout.label:
         name = value[key]
         if isinstance(name, str) and (label := parse_label(name[:_LONGEST])).kind > found.kind:
-            found = label
+            # A content type may be a media type or a class of the author's, which says nothing of the frame.
+            is_format = label.kind is Kind.FOREIGN and plain_name(key) == "contenttype"
+            found = found if is_format else label
     # LangChain gives a serialised object's class as a path.
     if "lc" in value and isinstance(path := value.get("id"), list) and path:
         return parse_label(string(path[-1])[:_LONGEST])
@@ -120,8 +125,10 @@ def label_of(value: Object, layout: Layout) -> Label:
 def status_of(value: Object, layout: Layout) -> Label:
     found = UNLABELLED
     for key in layout.status:
-        if isinstance(value[key], str):
-            label = parse_label(value[key][:_LONGEST])
+        if isinstance(status := value[key], dict):
+            found = max(found, status_of(status, layout_of(status)))
+        elif isinstance(status, str):
+            label = parse_label(status[:_LONGEST])
             found = max(found, label if label.is_known or label.kind >= Kind.FAILURE else Label(Kind.FOREIGN))
     return found
 
@@ -135,6 +142,10 @@ def role_of(value: Object, layout: Layout) -> Label:
         if (label := _SPEAKERS.get(string(value[key]).lower())) and not label.is_assistant:
             return label
     return UNLABELLED
+
+
+def is_signed_by_model(value: Object, layout: Layout) -> bool:
+    return any(string(value[key]).lower() in _ASSISTANT for key in layout.speaker)
 
 
 def _role_name(role: Any) -> str:
@@ -152,7 +163,7 @@ def _speaker(name: str) -> Label:
 
 @lru_cache(maxsize=1024)
 def parse_label(name: str) -> Label:
-    words = frozenset(word.lower() for word in _WORD.findall(name))
+    words = frozenset(word.lower() for word in _WORD.findall(_PACKAGE.sub("", name)))
     is_known = bool(words) and words <= _KNOWN
     return Label(
         _kind(words, is_known),

@@ -1,11 +1,20 @@
 """The marks by which an object says that its run failed, was blocked, was cut off or is waiting."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from airflow_consult.contract._errors import ManagedAgentError
 from airflow_consult.contract.adapter.replies import _failures as failures
-from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name, string
+from airflow_consult.contract.adapter.replies._json import (
+    Object,
+    as_json,
+    first,
+    objects,
+    plain_name,
+    respelled,
+    string,
+)
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
@@ -16,6 +25,7 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
     status_of,
 )
 from airflow_consult.contract.adapter.replies._structure.signs import (
+    body_keys,
     is_filled,
     is_of_a_call,
     own_fields,
@@ -30,6 +40,7 @@ _GRPC_STATUS = {
     13: "INTERNAL",
     14: "UNAVAILABLE",
 }
+_EXCEPTION = re.compile(r"\w*(Error|Exception)")
 _SAY_NOTHING = ("error", "failed", "failure", "success")
 _IF_DATA = 'If this reply is the agent\'s verdict on something else, bind it with reply_format="json".'
 
@@ -40,8 +51,8 @@ def stop_reasons(value: Object, layout: Layout) -> Iterator[str]:
         reason = value[key]
         for each in reason[-1:] if isinstance(reason, list) else [reason]:
             yield from filter(None, map(string, each.values() if isinstance(each, dict) else [each]))
-    for key in layout.meta:
-        if isinstance(meta := value[key], dict):
+    for key in (*layout.meta, *layout.framework, *layout.error_detail):
+        for meta in objects(value[key] if isinstance(value[key], list) else [value[key]])[:1]:
             yield from stop_reasons(meta, layout_of(meta))
             if failures.is_stop_reason(meta.get("reason")):
                 yield meta["reason"]
@@ -76,6 +87,8 @@ def error_in(value: Any, *, vouched_for: bool = False) -> ManagedAgentError | No
     layout = layout_of(value)
     if not may_mark_failure(layout) or is_tool_step(value, layout):
         return None
+    if not vouched_for and _is_servers_error(value, layout):
+        return _stated(value, layout)
     if (failure := failure_in(value, layout)) is None:
         return None
     if shows_run(value):
@@ -100,6 +113,8 @@ def may_mark_failure(layout: Layout) -> bool:
         or layout.alarm
         or layout.waiting
         or layout.meta
+        or layout.error_detail
+        or (layout.id and layout.text)
     )
 
 
@@ -113,7 +128,27 @@ def is_tool_step(value: Object, layout: Layout) -> bool:
     if any(is_filled(value[key]) for key in layout.tool_name):
         # An envelope may name the tool that its answer came from.
         return all(plain_name(key) in ("result", "output") for key in layout.result)
-    return "name" in value and (bool(layout.arguments) or isinstance(value.get("input"), dict))
+    is_named = label.kind is Kind.FOREIGN or "name" in map(plain_name, layout.id)
+    return is_named and any(
+        key in layout.arguments or (plain_name(key) == "input" and isinstance(value[key], dict))
+        for key in (*layout.arguments, *layout.bookkeeping)
+    )
+
+
+def _is_servers_error(value: Object, layout: Layout) -> bool:
+    """Tell the forms in which web frameworks state an error without a key of that name."""
+    if len(layout.unknown) > 2:
+        return False
+    fields = respelled(value)
+    code = first(fields, "status", "code")
+    has_code = type(code) is int and code not in (0, 200)
+    if "data" in fields and not fields["data"]:
+        return bool(objects(fields.get("errors")) or (has_code and layout.text))
+    if "detail" in fields:
+        is_alone = not (layout.unknown or layout.id or layout.label or layout.status or body_keys(layout))
+        # RFC 9457's problem details have a title and a status too.
+        return is_alone or ("title" in fields and has_code and code >= 400)
+    return bool(layout.text and _EXCEPTION.fullmatch(string(fields.get("name"))))
 
 
 def _is_about_the_call(value: Object, layout: Layout, own: list[str], vouched_for: bool) -> bool:
@@ -171,7 +206,7 @@ def _alarm(key: str) -> ManagedAgentError:
     )
 
 
-def _stated(value: Object, layout: Layout) -> ManagedAgentError:
+def _stated(value: Object, outer: Layout) -> ManagedAgentError:
     """Gather an error's words and codes, which may be a few objects down."""
     codes: list[Any] = []
     said: Any = value
@@ -185,7 +220,12 @@ def _stated(value: Object, layout: Layout) -> ManagedAgentError:
         else:
             keys = (*layout.error, *layout.text, *layout.error_detail, *layout.wrapper, *layout.result)
         said = next(filter(None, (_detail(said[key]) for key in keys)), None)
-    return failures.reported(said, *(code for code in codes if string(code).lower() not in _SAY_NOTHING))
+    failure = failures.reported(said, *(code for code in codes if string(code).lower() not in _SAY_NOTHING))
+    if failure.remedy == failures.SEE_LOGS:
+        # A validator lists the fields that it missed beside its message.
+        details = as_json([value[key] for key in (*outer.error, *outer.error_detail)])
+        failure.remedy = failures.protocol_remedy(details, []) or failure.remedy
+    return failure
 
 
 def _detail(said: Any) -> Any:

@@ -5,11 +5,18 @@ from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name
+from airflow_consult.contract.adapter.replies._body import until_deadline
+from airflow_consult.contract.adapter.replies._json import Object, dig, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._structure.envelopes import fields_of_substance
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
-from airflow_consult.contract.adapter.replies._structure.labels import Kind, label_of, role_of, status_of
+from airflow_consult.contract.adapter.replies._structure.labels import (
+    UNLABELLED,
+    Kind,
+    label_of,
+    role_of,
+    status_of,
+)
 from airflow_consult.contract.adapter.replies._structure.markers import error_in, is_tool_step
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress
 from airflow_consult.contract.adapter.replies._structure.run import Run
@@ -24,13 +31,16 @@ from airflow_consult.contract.adapter.replies._structure.walk import Place, is_t
 
 _STRINGS = Channel(Form.BARE)
 _TOP = Place()
+_PEOPLE = ("user", "human")
 
 
 class StructuralReader:
     """Finds the last turn or the closing result, and drops whatever came before a tool step."""
 
-    def __init__(self, on_progress: OnProgress | None = None) -> None:
+    def __init__(self, on_progress: OnProgress | None = None, *, text_at: str | None = None) -> None:
+        """:param text_at: A key that is known to hold the model's text, whatever else a frame has."""
         self.run = Run(on_progress)
+        self._text_at = text_at
         self._frames: list[Any] = []
         self._records: list[Any] = []
         self._last_piece: _Piece | None = None
@@ -38,7 +48,11 @@ class StructuralReader:
     @staticmethod
     def is_content(value: list[Any]) -> bool:
         """Tell a message's blocks without the message. Bare texts could as well be a list of results."""
-        return all(is_text_block(block) and not layout_of(block).unknown for block in value)
+        return all(
+            is_text_block(block)
+            and all(isinstance(block[key], list | dict) for key in layout_of(block).unknown)
+            for block in value
+        )
 
     @staticmethod
     def is_unfinished(envelope: Object) -> bool:
@@ -47,6 +61,12 @@ class StructuralReader:
         return bool(layout.stop or layout.done or layout.partial or layout.tool_calls or layout.meta) and any(
             isinstance(envelope[key], str) for key in body_keys(layout)
         )
+
+    @staticmethod
+    def is_opening(frame: Any) -> bool:
+        """Tell a frame that only a longer stream would open with."""
+        label = label_of(frame, layout_of(frame)) if isinstance(frame, dict) else UNLABELLED
+        return label.is_known and label.kind in (Kind.OPENING, Kind.PROMPT) and label.name not in _PEOPLE
 
     def anew(self) -> "StructuralReader":
         """Return a reader that has seen nothing, with the same listener."""
@@ -73,25 +93,27 @@ class StructuralReader:
     def see(self, frame: Any) -> None:
         run = self.run
         run.frame_number += 1
+        self._frames.append(frame)
         if isinstance(frame, str):
             self._last_piece = None
             if frame:
                 run.say(frame, _STRINGS)
             return
-        self._frames.append(frame)
         if self._last_piece and (text := self._last_piece.text_in(frame)):
             run.say(text, self._last_piece.channel)
             return
         self._last_piece = None
         if type(frame) in (int, float) and run.turn.texts:
             run.say(str(frame), _STRINGS)
-        elif _is_record(frame):
+        elif _is_record(frame) and not (self._text_at and dig(frame, self._text_at)):
             self._records.append(frame)
         elif frame is not None:
             self._walk(frame)
 
     def answer(self) -> Answer:
         run = self.run
+        if not self._text_at and (key := self._key_of_pieces()):
+            return self._read_again(text_at=key)
         if not run.turn.texts and run.result is None and (rows := self._rows()):
             return _from_rows(rows)
         if run.turn.is_list_of_results():
@@ -106,6 +128,22 @@ class StructuralReader:
             return replace(answer, structured=data_answer(self._records).structured)
         return answer
 
+    def _key_of_pieces(self) -> str | None:
+        """Return the key under which seeming records hold pieces of text, as spaces at their joints show."""
+        if not (records := objects(self._records[:1])):
+            return None
+        layout, frames = layout_of(records[0]), objects(self._frames)
+        for key in (*layout.text, *layout.result):
+            if has_open_joints([frame[key] for frame in frames if isinstance(frame.get(key), str)]):
+                return key
+        return None
+
+    def _read_again(self, text_at: str) -> Answer:
+        reader = StructuralReader(text_at=text_at)
+        for frame in until_deadline(self._frames):
+            reader.see(frame)
+        return reader.answer()
+
     def _walk(self, frame: Any) -> None:
         run = self.run
         turn, count = run.turn, len(run.turn.texts)
@@ -115,14 +153,15 @@ class StructuralReader:
 
     def _rows(self) -> list[Any]:
         """Return the records of a stream that has no text and no sign of a run."""
-        if any(map(shows_run, self._frames)) and not self._records:
+        events = [frame for frame in until_deadline(self._frames) if shows_run(frame)]
+        if not self._records and (events or any(map(self.is_opening, self._frames[:1]))):
             return []
-        rows = [frame for frame in self._frames if not _is_note(frame)]
-        for frame in self._frames:
+        rows = [frame for frame in until_deadline(self._frames) if not _is_note(frame)]
+        for frame in until_deadline(self._frames):
             if failure := error_in(frame):
                 raise failure
-        is_of_run = self.run.used_tool and any(map(shows_run, self._frames))
-        return [] if is_of_run or any(map(shows_run, rows)) else rows
+        is_of_run = events and (self.run.used_tool or not all(map(_is_note, events)))
+        return [] if is_of_run else rows
 
 
 class _Piece:
@@ -193,7 +232,7 @@ def _has_known_label(frame: Object) -> bool:
 def _is_note(frame: Any) -> bool:
     """Tell a frame about the stream itself. One with fields of its own is a row about something else."""
     if not isinstance(frame, dict):
-        return frame is None
+        return frame in (None, "")
     layout = layout_of(frame)
     fields = set(fields_of_substance(frame, layout, lenient=False))
     kind = max(label_of(frame, layout), status_of(frame, layout)).kind
@@ -205,18 +244,17 @@ def _is_note(frame: Any) -> bool:
 
 
 def _from_rows(rows: list[Any]) -> Answer:
-    if texts := _pieces_in(rows):
-        return Answer("".join(texts))
     answer = data_answer(rows[0] if len(rows) == 1 else rows)
-    if hides_run(rows, answer.text):
+    if hides_run(rows, answer.text) or _may_be_pieces(rows):
         raise failures.unreadable(rows[-1:])
     return answer
 
 
-def _pieces_in(rows: list[Any]) -> list[str]:
-    """Return the text of rows that are pieces of one, but for a field that we do not know."""
-    if len(objects(rows)) != len(rows) or len(keys := body_keys(layout_of(rows[0]))) != 1:
-        return []
-    texts = [row.get(keys[0]) for row in rows]
-    is_text = all(isinstance(text, str) for text in texts) and plain_name(keys[0]) != "value"
-    return texts if is_text and has_open_joints(texts) else []
+def _may_be_pieces(rows: list[Any]) -> bool:
+    """Tell rows that differ only in one text, which has spaces at its joints."""
+    if len(sample := objects(rows[:100])) < 2:
+        return False
+    layout = layout_of(sample[0])
+    columns = [[row.get(key) for row in sample] for key in (*layout.unknown, *layout.wrapper)]
+    varying = [texts for texts in columns if isinstance(texts[0], str) and texts.count(texts[0]) < len(texts)]
+    return len(varying) == 1 and has_open_joints(list(map(string, varying[0])))

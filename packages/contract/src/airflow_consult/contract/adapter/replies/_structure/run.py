@@ -7,10 +7,11 @@ from airflow_consult.contract._errors import ManagedAgentError
 from airflow_consult.contract._values import ManagedAgentUsage
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
-from airflow_consult.contract.adapter.replies._json import Object, data_in
+from airflow_consult.contract.adapter.replies._json import Object, as_json, data_in
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._structure.labels import Span
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress, Progress
+from airflow_consult.contract.adapter.replies._structure.signs import hides_run
 from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form, Turn
 
 
@@ -150,8 +151,10 @@ class Run:
             return Answer(text) if text else None
         if not isinstance(result, str):
             data = data_answer(result)
-            is_spelled_out = said and data_in(said) == result
-            return Answer(said, structured=data.structured) if said and is_spelled_out else data
+            is_repeated = said and (data_in(said) == result or as_json(said) in data.text)
+            if said and (self.turn.is_typed or is_repeated):
+                return Answer(said, structured=data.structured)
+            return None if hides_run(result, data.text) else data
         # Some frameworks give as their result all that the model said, before its tool calls too.
         if fillers and fillers[0].strip() and result.lstrip().startswith(fillers[0].strip()):
             if said and result.rstrip().endswith(said.strip()) and len(said.strip()) < len(result.strip()):

@@ -6,11 +6,12 @@ from typing import Any
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.contract.adapter.replies._answer import total_usage
 from airflow_consult.contract.adapter.replies._failures import is_stop_reason
-from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name
-from airflow_consult.contract.adapter.replies._reprs import CLASS
+from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name, respelled
+from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
 from airflow_consult.contract.adapter.replies._structure.keys import Keys, Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
+    is_signed_by_model,
     label_of,
     role_of,
     status_of,
@@ -19,7 +20,8 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
 # A long list shows what it is at either end.
 _ENDS = 3
 _DEEPEST = 6
-_TELLING_WORDS = ('role"', 'reason"', '"tool', '"function', "token", '"thinking', '"reasoning', '"thought')
+_STEP_LISTS = ("trajectory", "intermediatesteps")
+_TELLING_WORDS = ("role", "reason", "tool", "function", "token", "thinking", "thought", "kwargs")
 
 
 def body_keys(layout: Layout) -> Keys:
@@ -51,6 +53,13 @@ def own_fields(value: Object, layout: Layout) -> list[str]:
     return own
 
 
+def sole_field(value: Object, layout: Layout) -> Keys:
+    """Return the one key of an object that has only bookkeeping beside it, whatever its name."""
+    if len(value) == 1:
+        return () if body_keys(layout) else tuple(value)
+    return layout.unknown if len(own_fields(value, layout)) == 1 and not body_keys(layout) else ()
+
+
 def is_of_a_call(value: Object, layout: Layout) -> bool:
     """Tell whether ``value`` has an id or a count that only a call to an agent would have."""
     return bool(layout.trace or layout.session) or any(_counts_tokens(value[key]) for key in layout.usage)
@@ -61,6 +70,7 @@ def says_all_is_well(value: Object, layout: Layout) -> bool:
         status_of(value, layout).kind in (Kind.TEXT, Kind.CLOSING)
         or any(value[key] is True for key in layout.success)
         or any(value[key] == 200 for key in (*layout.status, *layout.code) if key != "code")
+        or (bool(layout.wrapper) and respelled(value).get("code") in (0, 200))
     )
 
 
@@ -73,10 +83,12 @@ def is_step(value: Object, layout: Layout) -> bool:
     ):
         return True
     label, role = label_of(value, layout), role_of(value, layout)
-    if label.is_telling or (layout.tool_name and layout.arguments):
+    if label.is_telling or (layout.tool_name and (layout.arguments or layout.tool_id or "input" in value)):
         return True
     has_body = bool(layout.text or layout.parts or layout.piece)
-    if role.is_assistant and has_body:
+    if has_body and (role.is_assistant or any(value[key] in (None, []) for key in layout.tool_calls)):
+        return True
+    if has_body and is_signed_by_model(value, layout) and is_of_a_call(value, layout):
         return True
     if any(value[key] is True or isinstance(value[key], dict) for key in layout.reasoning):
         return has_body or len(value) == 1
@@ -98,13 +110,19 @@ def shows_run(value: Any, depth: int = _DEEPEST) -> bool:
         # A list of staff may have an assistant in it.
         if any(role_of(item, layout_of(item)).kind is Kind.FOREIGN for item in ends):
             return False
-        return any(shows_run(item, depth) for item in ends)
+        return any(shows_run(item, depth) for item in ends) or _are_typed_events(ends)
     if not isinstance(value, dict):
         return False
     layout = layout_of(value)
     if _shows_run_itself(value, layout):
         return True
-    inner = (*body_keys(layout), *layout.meta, *layout.label) if len(value) > 1 else tuple(value)
+    inner = (
+        *body_keys(layout),
+        *layout.meta,
+        *layout.error_detail,
+        *layout.label,
+        *sole_field(value, layout),
+    )
     return depth > 0 and any(shows_run(value[key], depth - 1) for key in inner)
 
 
@@ -114,7 +132,11 @@ def hides_run(data: Any, text: str) -> bool:
     lowered = text.lower()
     if not any(word in lowered for word in _TELLING_WORDS):
         return False
-    return any(is_step(each, layout_of(each)) for each in _objects_in(data))
+    return any(
+        is_step(each, layout) or (body_keys(layout) and (layout.framework or _has_stopped(each, layout)))
+        for each in _objects_in(data)
+        if (layout := layout_of(each))
+    )
 
 
 def reports_usage(data: Any) -> bool:
@@ -130,9 +152,27 @@ def is_filled(value: Any) -> bool:
 def _shows_run_itself(value: Object, layout: Layout) -> bool:
     return (
         is_step(value, layout)
-        or any(_is_stop(key, value[key]) for key in layout.stop)
+        or _has_stopped(value, layout)
+        or bool(layout.framework and body_keys(layout))
         or any(_counts_tokens(value[key]) for key in layout.usage)
-        or any(plain_name(key) in ("trajectory", "intermediatesteps") for key in layout.history)
+        or any(
+            plain_name(key) in _STEP_LISTS and isinstance(value[key], list | dict) for key in layout.history
+        )
+    )
+
+
+def _are_typed_events(items: list[Object]) -> bool:
+    layouts = list(map(layout_of, items))
+    kinds = set(map(lambda item, layout: label_of(item, layout).kind, items, layouts))
+    is_of_a_model = Kind.PIECE in kinds or (Kind.TEXT in kinds and kinds & {Kind.CLOSING, Kind.TOOL})
+    return (
+        bool(is_of_a_model) and min(kinds) > Kind.FOREIGN and len(items) > 1 and any(map(body_keys, layouts))
+    )
+
+
+def _has_stopped(value: Object, layout: Layout) -> bool:
+    return any(
+        is_stop_reason(value[key]) or (body_keys(layout) and _is_stop(key, value[key])) for key in layout.stop
     )
 
 
@@ -155,4 +195,5 @@ def _objects_in(data: Any) -> Iterator[Object]:
             item = item.values()
         elif any(role_of(each, layout_of(each)).kind is Kind.FOREIGN for each in objects(item[:_ENDS])):
             continue
-        pending += [each for each in item if isinstance(each, dict | list)]
+        inner = (from_repr(each) if isinstance(each, str) else each for each in item)
+        pending += [each for each in inner if isinstance(each, dict | list)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from airflow_consult.contract.adapter.replies._json import plain_name
 
-_SENTENCE = re.compile(r"[^a-z\s].*\s.*[.!?]", re.DOTALL)
+_SENTENCE = re.compile(r"[^a-z\s]\S*+\s")
 # A shorter text may well come twice in a row by chance.
 _SHORTEST_REPEAT = 12
 
@@ -94,6 +94,10 @@ class Turn:
         return channels
 
 
+def is_sentence(text: str) -> bool:
+    return text.endswith((".", "!", "?")) and bool(_SENTENCE.match(text))
+
+
 def has_open_joints(texts: list[str]) -> bool:
     return any(earlier[-1:].isspace() or later[:1].isspace() for earlier, later in pairwise(texts))
 
@@ -102,7 +106,7 @@ def _joined(texts: list[str], form: Form, before: str) -> str:
     """Decide once for all of ``texts`` whether they are pieces, snapshots or messages."""
     if _are_snapshots(texts):
         return texts[-1].removeprefix(before) if texts[0].startswith(before) else texts[-1]
-    if form is Form.TYPED and all(map(_SENTENCE.fullmatch, texts)):
+    if form is Form.TYPED and all(map(is_sentence, texts)):
         return texts[-1]
     whole, last = "".join(texts), texts[-1]
     return last if len(last) >= _SHORTEST_REPEAT and whole == last * 2 else whole

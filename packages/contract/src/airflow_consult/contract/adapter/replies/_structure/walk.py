@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.contract.adapter.replies import _failures as failures
+from airflow_consult.contract.adapter.replies._body import until_deadline
 from airflow_consult.contract.adapter.replies._json import Object, dig, objects, plain_name, string
 from airflow_consult.contract.adapter.replies._reasoning import revived
 from airflow_consult.contract.adapter.replies._reprs import from_repr
-from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of
+from airflow_consult.contract.adapter.replies._structure.envelopes import REMARKS, envelope_of
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     UNLABELLED,
@@ -27,11 +27,16 @@ from airflow_consult.contract.adapter.replies._structure.markers import (
     stop_reasons,
 )
 from airflow_consult.contract.adapter.replies._structure.run import Run
-from airflow_consult.contract.adapter.replies._structure.signs import body_keys, is_filled, shows_run
+from airflow_consult.contract.adapter.replies._structure.signs import (
+    body_keys,
+    is_filled,
+    own_fields,
+    shows_run,
+    sole_field,
+)
 from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form
 
 _FORMS = {Kind.PIECE: Form.PIECE, Kind.OPENING: Form.OPENING, Kind.CLOSING: Form.PART, Kind.TEXT: Form.TYPED}
-_REMARK_KEYS = ("message", "msg", "data")
 
 
 class Place(NamedTuple):
@@ -58,7 +63,9 @@ class Place(NamedTuple):
 
 def walk(run: Run, value: Any, place: Place) -> None:
     value = revived(value)
-    if isinstance(value, list):
+    if isinstance(value, list) and not place.is_listed and not place.is_assistant and _are_frames(value):
+        _walk_frames(run, value)
+    elif isinstance(value, list):
         _walk_list(run, value, place)
     elif isinstance(value, dict):
         layout = layout_of(value)
@@ -70,6 +77,8 @@ def walk(run: Run, value: Any, place: Place) -> None:
 
 def _label(value: Object, layout: Layout, place: Place) -> Label:
     label = label_of(value, layout)
+    if plain_name(label.name) == "success":
+        return label._replace(kind=Kind.CLOSING)
     if label.kind is Kind.NONE and not place.path and not layout.role:
         status = status_of(value, layout)
         if status.kind in (Kind.NOTE, Kind.OPENING) and not (layout.piece or layout.history):
@@ -149,20 +158,33 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
         if not (plain_name(key).endswith("history") and layout.unknown):
             _walk_history(run, value[key], place.at(key))
     for key in layout.choices:
-        if (choices := objects(value[key])) and not choices[0].get("index"):
-            walk(run, choices[0], _as_typed(place.at(key).at(0)))
+        _walk_choices(run, value[key], _as_typed(place.at(key)))
     for key in (*layout.label, *layout.wrapper, *layout.parts, *layout.piece, *layout.text, *layout.result):
         _walk_field(run, value, key, layout, place, sums_up)
-    if len(value) == 1 and layout.unknown:
-        _walk_tagged(run, value, place)
+    for key in sole_field(value, layout) if layout.unknown else ():
+        _walk_tagged(run, key, value[key], place)
     _finish_object(run, value, layout, place, sums_up)
     if own_label.kind is Kind.CLOSING:
         run.close(own_label.span)
+    elif own_label.span is Span.TURN and place.label.kind is Kind.CLOSING:
+        run.end_turn()
 
 
-def _walk_tagged(run: Run, value: Object, place: Place) -> None:
-    """Walk ``{name: body}``, whose one key is its label or a name that the author chose."""
-    ((key, body),) = value.items()
+def _walk_choices(run: Run, choices: Any, place: Place) -> None:
+    """Walk the first of a model's alternatives."""
+    match choices:
+        case [dict() as choice, *_] if not choice.get("index"):
+            walk(run, choice, place.at(0))
+        case [str() as text]:
+            run.conclude(text)
+        case [list() as inner]:
+            _walk_choices(run, inner, place.at(0))
+        case dict() if shows_run(choices):
+            walk(run, choices, place)
+
+
+def _walk_tagged(run: Run, key: str, body: Any, place: Place) -> None:
+    """Walk ``{key: body}``, whose one key is its label or a name that the author chose."""
     if isinstance(body, dict) and parse_label(str(key)[:80]).is_known and not layout_of(body).label:
         walk(run, {**body, "type": key}, place.at(key))
     elif shows_run(body):
@@ -179,6 +201,8 @@ def _walk_field(run: Run, value: Object, key: str, layout: Layout, place: Place,
     is_result = key in layout.result and inner.label.kind is not Kind.PIECE
     is_final = (is_result or sums_up or place.closes_run) and place.label.kind is not Kind.OPENING
     if isinstance(said, str) and key not in layout.label:
+        if key in layout.wrapper and plain_name(key) == "body" and layout.unknown:
+            return
         if is_final and shows_run(printed := from_repr(said)):
             walk(run, printed, inner)
         elif place.label.kind is not Kind.FOREIGN or place.is_assistant or sums_up or layout.stop:
@@ -186,8 +210,10 @@ def _walk_field(run: Run, value: Object, key: str, layout: Layout, place: Place,
     elif isinstance(said, dict | list):
         is_data = key in layout.result or (key in layout.text + layout.wrapper and place.closes_run)
         is_data = is_data or (sums_up and key in layout.text)
-        if is_final and is_data and not _leads_to_text(said):
-            if place.label.kind is not Kind.FOREIGN and (key not in layout.wrapper or not run.turn.texts):
+        is_blocks = isinstance(said, list) and layout.role
+        if is_final and is_data and not is_blocks and not _leads_to_text(said):
+            is_beside_text = key in layout.wrapper and run.turn.texts
+            if place.label.kind is not Kind.FOREIGN and not is_beside_text and not _is_bookkeeping(said):
                 run.conclude(said)
         else:
             walk(run, said, inner._replace(label=parse_label("final")) if sums_up else inner)
@@ -201,11 +227,19 @@ def _leads_to_text(value: Any) -> bool:
     return bool(shows_run(value) or envelope_of(value) or error_in(value) or is_text_block(value))
 
 
+def _is_bookkeeping(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    layout = layout_of(value)
+    is_of_call = layout.bookkeeping or layout.session or layout.trace
+    return bool(is_of_call) and not (own_fields(value, layout) or body_keys(layout))
+
+
 def _see_text(run: Run, text: str, place: Place, *, is_final: bool, is_result: bool, sums_up: bool) -> None:
     label = place.label
     if label.kind is Kind.OPENING and label.span is not Span.PART and not place.is_assistant:
         return
-    if place.closes_run and not sums_up and not place.is_assistant and _is_remark(place):
+    if place.closes_run and not sums_up and not place.is_assistant and _is_remark(text, place):
         run.remark = text
     elif is_final and (sums_up or place.closes_run) and not (place.is_listed and place.is_assistant):
         run.conclude(text)
@@ -214,30 +248,31 @@ def _see_text(run: Run, text: str, place: Place, *, is_final: bool, is_result: b
         run.say(text, Channel(form, label.name, place.path, is_result), place.speaker)
 
 
-def _is_remark(place: Place) -> bool:
+def _is_remark(text: str, place: Place) -> bool:
     """Tell the "Done" of a closing frame from the answer."""
     is_named_answer = any(word in place.label.name.lower() for word in ("final", "result"))
-    return plain_name(place.path[-1]) in _REMARK_KEYS and not is_named_answer
+    says_done = parse_label(text[:80]).kind is Kind.CLOSING
+    return not is_named_answer and (says_done or plain_name(place.path[-1]) in (*REMARKS, "data"))
 
 
 def _finish_object(run: Run, value: Object, layout: Layout, place: Place, sums_up: bool) -> None:
     """Tell the run what follows an object's text: its tool calls, why it stopped, its data and its cost."""
-    reasons = list(stop_reasons(value, layout)) if layout.stop or layout.meta else []
+    reasons = list(stop_reasons(value, layout))
     _note_usage(run, value, layout, place)
     # In a closing result, tool calls have been made. In a message, they are still to be made.
     looks_back = sums_up or place.closes_run or reasons or any(value[key] for key in layout.result)
     if layout.role or not looks_back or (place.is_assistant and not sums_up):
         for key in layout.tool_calls:
-            if is_filled(calls := value[key]):
+            if is_filled(calls := value[key]) and (layout.role or not _have_results(calls)):
                 for call in calls if isinstance(calls, list) else [calls]:
                     run.call_tool(tool_name(call))
+    is_piece = place.label.kind is Kind.PIECE or layout.piece
     if any(value[key] is False for key in layout.done) or any(value[key] is True for key in layout.partial):
         run.open(Span.TURN)
     elif any(value[key] is True for key in layout.done) or any(value[key] is False for key in layout.partial):
         run.close(Span.RUN)
-    elif place.label.kind is Kind.PIECE or layout.piece:
-        if not reasons and layout.stop and run.turn.texts and not place.is_listed:
-            run.expect_stop()
+    elif is_piece and layout.stop and not reasons and run.turn.texts and not place.is_listed:
+        run.expect_stop()
     for reason in reasons:
         run.stop(reason)
     if layout.role and place.is_assistant and (place.is_listed or value.get("status") == "completed"):
@@ -251,6 +286,15 @@ def _finish_object(run: Run, value: Object, layout: Layout, place: Place, sums_u
             and (key in layout.structured or key == "object")
         ):
             run.structured = value[key]
+
+
+def _have_results(calls: Any) -> bool:
+    """Tell a list of the tools that were used from a list of those to call."""
+    return any(
+        call[key] is not None and plain_name(key).endswith(("result", "output"))
+        for call in objects(calls)
+        for key in call
+    )
 
 
 def _note_usage(run: Run, value: Object, layout: Layout, place: Place) -> None:
@@ -275,17 +319,34 @@ def _note_usage(run: Run, value: Object, layout: Layout, place: Place) -> None:
 
 def _walk_history(run: Run, history: Any, place: Place) -> None:
     if isinstance(history, list):
-        if objects(history):
+        if plain_name(place.path[-1]) == "events" and not place.is_listed:
+            _walk_frames(run, history)
+        elif objects(history):
             _walk_list(run, history, place._replace(label=UNLABELLED, is_assistant=False), is_history=True)
     elif isinstance(history, dict) and (shows_run(history) or envelope_of(history)):
         walk(run, history, place)
 
 
+def _are_frames(items: list[Any]) -> bool:
+    """Tell a stream that was gathered into a list from a list of messages or of blocks."""
+    if len(items) < 2 or not isinstance(first := items[0], dict):
+        return False
+    layout = layout_of(first)
+    is_chunk = layout.choices or layout.piece or any(first[key] is False for key in layout.done)
+    is_event = isinstance(first.get("event"), str)
+    return bool(is_chunk) or is_event or label_of(first, layout).kind in (Kind.PIECE, Kind.OPENING)
+
+
+def _walk_frames(run: Run, frames: list[Any]) -> None:
+    for frame in until_deadline(frames):
+        run.frame_number += 1
+        walk(run, frame, Place())
+
+
 def _walk_list(run: Run, items: list[Any], place: Place, *, is_history: bool = False) -> None:
     """Walk the messages since the question, or the blocks of one message."""
-    scope, texts = current_scope(), []
-    for position in range(_last_question(items), len(items)):
-        scope.check()
+    texts = []
+    for position in until_deadline(range(_last_question(items), len(items))):
         item = items[position]
         if not is_history and (text := _block_text(item)) is not None:
             texts.append(text)
