@@ -34,13 +34,16 @@ _FINISHED = frozenset(
 _FOR_A_TOOL = re.compile(r"(tool|function)(use|calls?|execution|result)")
 _PASSING = re.compile(
     r"throttl|ratelimit|toomanyrequests|resourceexhausted|unavailable|overloaded|timeout|deadlineexceeded"
-    r"|^internal$|servererror|internalserver|^aborted$|connect(ion)?(reset|closed)?error|modelnotready"
+    r"|servererror|internalserver|^aborted$|connect(ion)?(reset|closed)?error|modelnotready"
     r"|modelstreamerror|modelnetwork|retryablemodel|emptytooluse"
     r"|malformed(functioncall|tooluse|modeloutput)|unexpectedtoolcall|returnednocontent"
     r"|^(busy|timedout|408|429|50[0234]|529)$"
 )
-# How boto3 and Google's clients word an error, which is often all that a framework passes on.
-_CODE_IN_MESSAGE = re.compile(r"An error occurred \((\w+)\)|^(?:Error code: )?(\d{3}) (?:[A-Z_]{4,}\b|- )")
+# How the model vendors' clients word an error, which is often all that a framework passes on.
+_CODE_IN_MESSAGE = re.compile(
+    r"An error occurred \((\w+)\)|^(?:Error code: )?(\d{3}) (?:[A-Z_]{4,}\b|- )"
+    r"|(?i:rate.?limit ?(?:reached|exceeded|error)|too many requests)"
+)
 # What AG-UI's servers say of a request that lacks the protocol's fields.
 _WANTS_AG_UI = re.compile(r"RunAgentInput|thread_?[iI]d.{0,400}run_?[iI]d", re.DOTALL)
 _NOT_JSON_RPC = {"-32700", "-32600", "-32601", "-32602"}
@@ -113,7 +116,7 @@ def reported(message: Any, *codes: Any) -> ManagedAgentError:
     cause = f"The agent reported an error{label}{': ' if detail else ''}{detail.removesuffix('.')}."
     cause = cause.encode(errors="replace").decode()
     if quoted := _CODE_IN_MESSAGE.search(detail):
-        names.append(quoted[1] or quoted[2])
+        names.append(quoted[quoted.lastindex or 0])
     for name in names:
         if _BLOCKED.search(_plain(name)):
             return blocked(name)

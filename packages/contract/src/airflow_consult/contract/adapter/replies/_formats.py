@@ -22,7 +22,8 @@ from airflow_consult.contract.adapter.replies._structure.progress import OnProgr
 
 _EVENT_FIELD = re.compile(rb"\s*+(?:data|event|id|retry|error|):")
 _JSON_EVENT = re.compile(
-    rb"""\s*+(?:(?:event|id|retry|):[^\r\n]*+\s++)*+data:\ ?(?:\{\s*+"|\[\s*+["{[]|"[^\r\n]*"[\r\n]{2})"""
+    rb"\s*+(?:(?:event|id|retry|):[^\r\n]*+\s++)*+(?:data|error): ?"
+    rb"""(?:\{\s*+"|\[\s*+["{[]|"[^\r\n]*"[\r\n]{2})"""
     rb"[^\r\n]*+(?:[\r\n]|(?<=[\r\n]))"
 )
 _CODED_LINES = re.compile(

@@ -22,9 +22,9 @@ from airflow_consult.contract.adapter.replies._structure.keys import Layout, lay
 from airflow_consult.contract.adapter.replies._structure.markers import error_in
 from airflow_consult.contract.adapter.replies._structure.reader import StructuralReader
 from airflow_consult.contract.adapter.replies._structure.signs import (
+    encoded_run,
     hides_run,
     is_step,
-    reports_usage,
     says_all_is_well,
     shows_run,
 )
@@ -122,10 +122,8 @@ def _from_inner(inner: Any, text_key: str | None, *, vouched_for: bool = False) 
     """Read what an envelope holds. Text there is the model's, unless it is a run that was printed."""
     if not isinstance(inner, str):
         return from_value(inner, text_key, vouched_for=vouched_for)
-    if (data := data_in(inner)) is not None:
-        # A model may write a chat or an error as JSON, but it does not count its own tokens.
-        is_run = shows_run(data) and reports_usage(data)
-        return from_value(data, text_key) if is_run else narrowed(Answer(inner), text_key)
+    if data_in(inner) is not None:
+        return from_value(run, text_key) if (run := encoded_run(inner)) else narrowed(Answer(inner), text_key)
     printed = from_repr(inner)
     if reader_of(printed) or shows_run(printed):
         return from_value(printed, text_key)

@@ -37,7 +37,9 @@ def envelope_of(value: Object) -> Envelope | None:
     remarks = REMARKS if key not in layout.text and is_vouched_for else ()
     more = [
         other
-        for other in fields_of_substance(value, layout, lenient=is_result or is_of_a_call(value, layout))
+        for other in fields_of_substance(
+            value, layout, lenient=key not in layout.text or is_of_a_call(value, layout)
+        )
         if other != key and value[other] != value[key] and plain_name(other) not in remarks
     ]
     if not more:
@@ -51,7 +53,8 @@ def envelope_of(value: Object) -> Envelope | None:
             " " in said and (is_result or is_of_a_call(value, layout))
         )
     else:
-        is_answer = is_result and is_sentence(said) and not _makes_a_record(key, value[more[0]])
+        is_aside = more[0] in layout.reasoning or not _makes_a_record(key, value[more[0]])
+        is_answer = is_result and is_sentence(said) and is_aside
     return Envelope(key, has_more=True) if said and is_answer else None
 
 

@@ -100,7 +100,10 @@ _LONGEST = 120
 
 UNLABELLED = Label(Kind.NONE)
 _SPEAKERS = {
-    **dict.fromkeys((*_ASSISTANT, "model", "agent"), Label(Kind.TEXT, is_known=True, is_assistant=True)),
+    **{
+        name: Label(Kind.TEXT, name, is_known=True, is_assistant=True)
+        for name in (*_ASSISTANT, "model", "agent")
+    },
     **dict.fromkeys(("user", "human"), Label(Kind.PROMPT, is_known=True)),
     **dict.fromkeys(("system", "developer"), Label(Kind.NOTE, "system", is_known=True)),
     **dict.fromkeys(("tool", "tools", "function", "ipython"), Label(Kind.TOOL, is_known=True)),

@@ -37,7 +37,6 @@ _GRPC_STATUS = {
     4: "DEADLINE_EXCEEDED",
     8: "RESOURCE_EXHAUSTED",
     10: "ABORTED",
-    13: "INTERNAL",
     14: "UNAVAILABLE",
 }
 _EXCEPTION = re.compile(r"\w*(Error|Exception)")

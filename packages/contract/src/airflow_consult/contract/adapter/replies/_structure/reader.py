@@ -6,9 +6,9 @@ from typing import Any
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._body import until_deadline
-from airflow_consult.contract.adapter.replies._json import Object, dig, objects, string
+from airflow_consult.contract.adapter.replies._json import Object, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
-from airflow_consult.contract.adapter.replies._structure.envelopes import fields_of_substance
+from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of, fields_of_substance
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     UNLABELLED,
@@ -105,7 +105,7 @@ class StructuralReader:
         self._last_piece = None
         if type(frame) in (int, float) and run.turn.texts:
             run.say(str(frame), _STRINGS)
-        elif _is_record(frame) and not (self._text_at and dig(frame, self._text_at)):
+        elif _is_record(frame) and not self._has_text(frame):
             self._records.append(frame)
         elif frame is not None:
             self._walk(frame)
@@ -124,9 +124,19 @@ class StructuralReader:
             if run.used_tool and not run.turn.texts and not self._records:
                 raise failures.ended_on_tool()
             raise failures.unreadable(self._records[-1:] or self._frames[-1:])
+        if self._records and (fields := _marked_up_in(answer.text, self._records[-1])):
+            envelope = envelope_of(fields)
+            return data_answer(fields[envelope.key] if envelope else fields).of_run(answer.usage)
         if self._records and answer.structured is None and not run.used_tool:
             return replace(answer, structured=data_answer(self._records).structured)
         return answer
+
+    def _has_text(self, record: Any) -> bool:
+        """Tell a frame with a field that we do not know from a record, by what came before it."""
+        if not isinstance(record, dict):
+            return False
+        keys = (self._text_at, *(layout_of(record).result if self.run.turn.texts else ()))
+        return any(isinstance(record.get(key), str) for key in keys)
 
     def _key_of_pieces(self) -> str | None:
         """Return the key under which seeming records hold pieces of text, as spaces at their joints show."""
@@ -201,6 +211,15 @@ def _at(value: Any, path: tuple[str | int, ...]) -> Any:
     for step in path:
         value = value[step]
     return value
+
+
+def _marked_up_in(text: str, record: Any) -> Object | None:
+    """Return the fields of a closing record if ``text`` is only the markup from which they were parsed."""
+    if not text.lstrip().startswith(("<", "[[")) or not isinstance(record, dict):
+        return None
+    if len(record) == 1 and isinstance(inner := next(iter(record.values())), dict):
+        record = inner
+    return record if all(f"<{key}>" in text or f"# {key} #" in text for key in record) else None
 
 
 def _is_record(frame: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.contract.adapter.replies._answer import total_usage
 from airflow_consult.contract.adapter.replies._failures import is_stop_reason
-from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name, respelled
+from airflow_consult.contract.adapter.replies._json import Object, data_in, objects, plain_name, respelled
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
 from airflow_consult.contract.adapter.replies._structure.keys import Keys, Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
@@ -107,8 +107,7 @@ def shows_run(value: Any, depth: int = _DEEPEST) -> bool:
     """Tell whether ``value``, or what it holds where a run would, has the signs of one."""
     if isinstance(value, list):
         ends = objects(value if len(value) <= 2 * _ENDS else value[:_ENDS] + value[-_ENDS:])
-        # A list of staff may have an assistant in it.
-        if any(role_of(item, layout_of(item)).kind is Kind.FOREIGN for item in ends):
+        if _are_people(ends):
             return False
         return any(shows_run(item, depth) for item in ends) or _are_typed_events(ends)
     if not isinstance(value, dict):
@@ -139,9 +138,16 @@ def hides_run(data: Any, text: str) -> bool:
     )
 
 
-def reports_usage(data: Any) -> bool:
-    """Tell whether there is a count of tokens anywhere in ``data``."""
-    return any(_counts_tokens(each[key]) for each in _objects_in(data) for key in layout_of(each).usage)
+def encoded_run(text: str) -> Any:
+    """Return the run or the frame that ``text`` is the JSON of, and ``None`` for a model's own words."""
+    if not shows_run(data := data_in(text)):
+        return None
+    # A model may write a chat or an error as JSON, but it does not count its tokens or say why it stopped.
+    for each in _objects_in(data):
+        layout = layout_of(each)
+        if layout.stop or layout.framework or any(_counts_tokens(each[key]) for key in layout.usage):
+            return data
+    return None
 
 
 def is_filled(value: Any) -> bool:
@@ -159,6 +165,12 @@ def _shows_run_itself(value: Object, layout: Layout) -> bool:
             plain_name(key) in _STEP_LISTS and isinstance(value[key], list | dict) for key in layout.history
         )
     )
+
+
+def _are_people(items: list[Object]) -> bool:
+    """Tell a list of staff, which may have an assistant in it. A chat has one word for its model."""
+    roles = {role_of(item, layout_of(item)) for item in items}
+    return any(role.kind is Kind.FOREIGN for role in roles) or sum(role.is_assistant for role in roles) > 1
 
 
 def _are_typed_events(items: list[Object]) -> bool:
@@ -193,7 +205,7 @@ def _objects_in(data: Any) -> Iterator[Object]:
         if isinstance(item, dict):
             yield item
             item = item.values()
-        elif any(role_of(each, layout_of(each)).kind is Kind.FOREIGN for each in objects(item[:_ENDS])):
+        elif _are_people(objects(item[:_ENDS])):
             continue
-        inner = (from_repr(each) if isinstance(each, str) else each for each in item)
+        inner = (from_repr(each) or encoded_run(each) if isinstance(each, str) else each for each in item)
         pending += [each for each in inner if isinstance(each, dict | list)]

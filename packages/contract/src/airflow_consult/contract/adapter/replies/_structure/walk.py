@@ -29,6 +29,7 @@ from airflow_consult.contract.adapter.replies._structure.markers import (
 from airflow_consult.contract.adapter.replies._structure.run import Run
 from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
+    encoded_run,
     is_filled,
     own_fields,
     shows_run,
@@ -161,7 +162,7 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
         _walk_choices(run, value[key], _as_typed(place.at(key)))
     for key in (*layout.label, *layout.wrapper, *layout.parts, *layout.piece, *layout.text, *layout.result):
         _walk_field(run, value, key, layout, place, sums_up)
-    for key in sole_field(value, layout) if layout.unknown else ():
+    for key in sole_field(value, layout) if layout.unknown or layout.status else ():
         _walk_tagged(run, key, value[key], place)
     _finish_object(run, value, layout, place, sums_up)
     if own_label.kind is Kind.CLOSING:
@@ -205,6 +206,8 @@ def _walk_field(run: Run, value: Object, key: str, layout: Layout, place: Place,
             return
         if is_final and shows_run(printed := from_repr(said)):
             walk(run, printed, inner)
+        elif not place.is_assistant and (encoded := encoded_run(said)):
+            walk(run, encoded, place.at(key))
         elif place.label.kind is not Kind.FOREIGN or place.is_assistant or sums_up or layout.stop:
             _see_text(run, said, inner, is_final=is_final, is_result=is_result, sums_up=sums_up)
     elif isinstance(said, dict | list):
@@ -332,7 +335,7 @@ def _are_frames(items: list[Any]) -> bool:
     if len(items) < 2 or not isinstance(first := items[0], dict):
         return False
     layout = layout_of(first)
-    is_chunk = layout.choices or layout.piece or any(first[key] is False for key in layout.done)
+    is_chunk = layout.choices or layout.piece or layout.done or "index" in first
     is_event = isinstance(first.get("event"), str)
     return bool(is_chunk) or is_event or label_of(first, layout).kind in (Kind.PIECE, Kind.OPENING)
 
