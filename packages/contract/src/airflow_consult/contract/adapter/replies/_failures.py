@@ -19,14 +19,11 @@ _BLOCKED = re.compile(
     r"guardrail|contentfilter|contentpolicy|responsibleaipolicy|tripwire|prohibitedcontent"
     r"|^(image)?(safety|recitation)$|^(blocked|blocklist|errortoxic|spii|jailbreak|modelarmor|refusal)$"
 )
-_OUT_OF_ROOM = re.compile(
-    r"^((model)?length|(error)?max.*|limit.*|outof.*|truncated|incomplete"
-    r"|.*(limit|limitreached|contextwindow.*|(budget|limit|steps|tokens)exceeded))$"
-)
+_OUT_OF_ROOM = re.compile(r"length|max|limit|exceed|exhaust|contextwindow|budget|^outof|truncat|incomplete")
 _PAUSED = re.compile(
-    r"interrupt(ed)?|pause(turn|d)|checkpoint|suspended|requires(approval|action)|inputrequired"
+    r"interrupt|pause|checkpoint|suspend|approval|confirm|await|requiresaction|inputrequired"
 )
-_ABANDONED = re.compile(r"cancell?ed|abort|.*error|failed|other|language|partialturn|hookstopped|invalid.*")
+_ABANDONED = re.compile(r"cancel|abort|error|fail|invalid|^(other|language|partialturn|hookstopped)$")
 _FINISHED = frozenset(
     {"stop", "endturn", "endofturn", "stopsequence", "complete", "completed", "finished", "done", "end"}
     | {"eos", "eostoken"}
@@ -78,8 +75,10 @@ def is_tool_stop(reason: str) -> bool:
 
 def is_stop_reason(reason: Any) -> bool:
     """Tell whether ``reason`` is one that models give."""
-    return isinstance(reason, str) and (
-        _bare_reason(reason) in _FINISHED or is_tool_stop(reason) or stop_failure(reason) is not None
+    return (
+        isinstance(reason, str)
+        and " " not in reason
+        and (_bare_reason(reason) in _FINISHED or is_tool_stop(reason) or stop_failure(reason) is not None)
     )
 
 
@@ -91,13 +90,13 @@ def stop_failure(reason: Any) -> ManagedAgentError | None:
     plain = _bare_reason(reason)
     if _BLOCKED.search(plain):
         return blocked(reason)
-    if _OUT_OF_ROOM.match(plain) and not _PASSING.search(plain):
+    if _OUT_OF_ROOM.search(plain) and not _PASSING.search(plain):
         return reached_limit(reason)
-    if _PAUSED.fullmatch(plain):
+    if _PAUSED.search(plain):
         return waiting()
     if _PASSING.search(plain):
         return ManagedAgentTransientError(f"The agent stopped early ({reason}).", remedy=_TRY_AGAIN)
-    if _ABANDONED.fullmatch(plain):
+    if _ABANDONED.search(plain):
         return ManagedAgentInvocationError(f"The agent stopped early ({reason}).", remedy=SEE_LOGS)
     return None
 

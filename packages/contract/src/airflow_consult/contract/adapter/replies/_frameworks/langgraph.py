@@ -21,7 +21,8 @@ _ROLES = {
     **dict.fromkeys(("human", "user", "HumanMessage"), "human"),
     **dict.fromkeys(("tool", "function", "ToolMessage", "ToolMessageChunk", "FunctionMessage"), "tool"),
 }
-_NOT_STATE = ("messages", "input", "structured_response", "remaining_steps", "jump_to", CLASS)
+_STRUCTURED = ("structured_response", "structuredResponse")
+_NOT_STATE = ("messages", "input", *_STRUCTURED, "remaining_steps", "jump_to", "jumpTo", CLASS)
 _OUT_OF_STEPS = "Sorry, need more steps to process this request."
 
 
@@ -145,13 +146,17 @@ class LangGraphReader:
         """Take in one of ``astream_events``, in which only the outermost run has the answer."""
         if name == "on_chat_model_stream":
             self._see_part("messages", [dig(event, "data", "chunk")])
-        elif name.startswith("on_chain_") and not event.get("parent_ids"):
+        elif name.startswith("on_chain_") and self._is_outermost(event):
             self.running, self.run_id = name != "on_chain_end", event["run_id"]
             output = first(event["data"], "output", "chunk")
             if isinstance(output, str) and not self.running:
                 self._see_message({"content": output})
             elif not self.running or dig(output, "__interrupt__") is not None:
                 self._see_part("values", output)
+
+    def _is_outermost(self, event: Object) -> bool:
+        # LangChain.js gives no parents, but a run that starts inside another is its child.
+        return not event.get("parent_ids") and (not self.running or event["run_id"] == self.run_id)
 
     def _see_state(self, state: Object) -> None:
         if "__interrupt__" in state:
@@ -161,9 +166,9 @@ class LangGraphReader:
             if isinstance(message, list) and len(message) == 2:
                 self._see_message({"role": message[0], "content": message[1]})
             elif isinstance(message, dict):
-                self._see_message(message)
+                self._see_message(message, is_whole=True)
 
-    def _see_message(self, message: Object) -> None:
+    def _see_message(self, message: Object, *, is_whole: bool = False) -> None:
         fields = message["kwargs"] if "lc" in message and _is_message(message) else message
         # LangChain.js gives the class only as the end of a path.
         path = message["id"] if "lc" in message and isinstance(message.get("id"), list) else []
@@ -175,7 +180,7 @@ class LangGraphReader:
             self.messages.clear()
         if role is None:
             return
-        chunk = kind.endswith("Chunk")
+        chunk = not is_whole and (kind.endswith("Chunk") or "tool_call_chunks" in fields)
         key = string(fields.get("id")) or (kind if chunk else len(self.messages))
         earlier = self.messages.pop(key, None)
         seen = self.messages[key] = earlier if chunk and earlier else _Message(role, id=fields.get("id"))
@@ -184,6 +189,8 @@ class LangGraphReader:
         seen.pieces.append(text_of(fields.get("content")))
         if usage := fields.get("usage_metadata"):
             seen.usage.append(usage)
+            # Where chunks have no stop reason, an empty one with the count of tokens follows the text.
+            seen.finished |= not seen.pieces[-1] and any(seen.pieces[-4:])
         seen.calls_tool |= calls_tool(fields) or bool(first(fields, "invalid_tool_calls"))
         seen.failed = fields.get("status") == "error"
         seen.stop = next(stop_reasons(fields, layout_of(fields)), seen.stop)
@@ -200,7 +207,7 @@ class LangGraphReader:
         return self._final(last).of_run(usage, self.run_id or (last.role == "ai" and last.id))
 
     def _final(self, last: _Message) -> Answer:
-        if (structured := self.state.get("structured_response")) is not None:
+        if (structured := first(self.state, *_STRUCTURED)) is not None:
             return data_answer(structured)
         rest = {key: value for key, value in self.state.items() if key not in _NOT_STATE}
         text = "".join(last.pieces)

@@ -122,9 +122,14 @@ def _wrapper_key(value: Object, layout: Layout, is_vouched_for: bool) -> str | N
         inner = value[key]
         if plain_name(key) == "body" and (layout.code or len(value) == 1):
             return key
-        if isinstance(inner, dict) and (is_vouched_for or len(value) == 1):
-            if shows_run(inner) or (is_vouched_for and envelope_of(inner)):
-                return key
-        elif isinstance(inner, str) and is_vouched_for and plain_name(key) == "data":
+        if isinstance(inner, dict) and (is_vouched_for or len(value) == 1) and shows_run(inner):
+            return key
+        if is_vouched_for and isinstance(inner, dict) and envelope_of(inner):
+            return key
+        if (
+            plain_name(key) == "data"
+            and inner
+            and (says_all_is_well(value, layout) or (is_vouched_for and string(inner)))
+        ):
             return key
     return None

@@ -71,7 +71,7 @@ _PATTERNS = {
     "error_name": r"(error|exception|original)(type|code|name|class)",
     "error_detail": r"details?|reason|cause|traceback|stack(trace)?|retryable|retryafter\w*|param|hint"
     r"|errordetails?|isretryable",
-    "stop": r"(finish|stop|done|block|termination|terminal|exit|completion)reasons?",
+    "stop": r"(finish(ed)?|stop(ped)?|done|end|block|termination|terminal|exit|completion)reasons?",
     "alarm": r"(is|was)?(truncated|blocked|filtered|aborted|cancell?ed|interrupted|paused|refused)|timedout"
     r"|refusal|tripwire|guardrail(triggered|intervened)|max(turns|steps|iterations)(reached|exceeded)",
     "waiting": r"interrupt(ion)?s?|(pending|requires?|needs|awaiting)(approvals?|confirmation|action|input)"

@@ -28,6 +28,7 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
     is_filled,
     is_of_a_call,
+    metadata_of,
     own_fields,
     shows_run,
 )
@@ -50,11 +51,10 @@ def stop_reasons(value: Object, layout: Layout) -> Iterator[str]:
         reason = value[key]
         for each in reason[-1:] if isinstance(reason, list) else [reason]:
             yield from filter(None, map(string, each.values() if isinstance(each, dict) else [each]))
-    for key in (*layout.meta, *layout.framework, *layout.error_detail):
-        for meta in objects(value[key] if isinstance(value[key], list) else [value[key]])[:1]:
-            yield from stop_reasons(meta, layout_of(meta))
-            if failures.is_stop_reason(meta.get("reason")):
-                yield meta["reason"]
+    for meta in metadata_of(value, layout):
+        yield from stop_reasons(meta, layout_of(meta))
+        if failures.is_stop_reason(meta.get("reason")):
+            yield meta["reason"]
 
 
 def failure_in(value: Object, layout: Layout) -> ManagedAgentError | None:
@@ -73,7 +73,10 @@ def failure_in(value: Object, layout: Layout) -> ManagedAgentError | None:
     if label.kind is Kind.FAILURE or _states_error(value, layout):
         is_vague = stopped is None or plain_name(next(stop_reasons(value, layout))) == "error"
         return _stated(value, layout) if is_vague else stopped
-    return stopped
+    if stopped or not layout.meta or not shows_run(value, depth=1):
+        return stopped
+    metas = ((meta, layout_of(meta)) for meta in metadata_of(value, layout))
+    return next((_stated(*meta) for meta in metas if _states_error(*meta)), None)
 
 
 def error_in(value: Any, *, vouched_for: bool = False) -> ManagedAgentError | None:
@@ -93,6 +96,7 @@ def error_in(value: Any, *, vouched_for: bool = False) -> ManagedAgentError | No
     if shows_run(value):
         return failure
     own = [key for key in (*own_fields(value, layout), *layout.reasoning) if value[key] is not None]
+    own += [key for key in layout.history if objects(value[key])]
     if not _is_about_the_call(value, layout, own, vouched_for):
         return None
     if failure.remedy == failures.SEE_LOGS:

@@ -130,7 +130,9 @@ class Run:
         found = self._final()
         if self.structured is not None:
             data = data_answer(self.structured)
-            found = Answer(found.text if found and found.text else data.text, structured=data.structured)
+            # Other text beside structured output is only the framework's word that it made some.
+            is_spelled_out = found and data_in(found.text) == data.structured
+            found = Answer(found.text, structured=data.structured) if found and is_spelled_out else data
         return found and found.of_run(self.usage(), self.trace_ref)
 
     def usage(self) -> ManagedAgentUsage | None:

@@ -60,6 +60,12 @@ def sole_field(value: Object, layout: Layout) -> Keys:
     return layout.unknown if len(own_fields(value, layout)) == 1 and not body_keys(layout) else ()
 
 
+def metadata_of(value: Object, layout: Layout) -> list[Object]:
+    """Return the objects in which ``value`` may keep what it says about its run."""
+    held = (value[key] for key in (*layout.meta, *layout.framework, *layout.error_detail))
+    return objects([each[0] if isinstance(each, list) else each for each in held if each])
+
+
 def is_of_a_call(value: Object, layout: Layout) -> bool:
     """Tell whether ``value`` has an id or a count that only a call to an agent would have."""
     return bool(layout.trace or layout.session) or any(_counts_tokens(value[key]) for key in layout.usage)
@@ -87,6 +93,8 @@ def is_step(value: Object, layout: Layout) -> bool:
         return True
     has_body = bool(layout.text or layout.parts or layout.piece)
     if has_body and (role.is_assistant or any(value[key] in (None, []) for key in layout.tool_calls)):
+        return True
+    if has_body and layout.role and role.kind in (Kind.NOTE, Kind.TOOL):
         return True
     if has_body and is_signed_by_model(value, layout) and is_of_a_call(value, layout):
         return True
@@ -183,9 +191,10 @@ def _are_typed_events(items: list[Object]) -> bool:
 
 
 def _has_stopped(value: Object, layout: Layout) -> bool:
-    return any(
-        is_stop_reason(value[key]) or (body_keys(layout) and _is_stop(key, value[key])) for key in layout.stop
-    )
+    if not layout.unknown:
+        return any(_is_stop(key, value[key]) for key in layout.stop)
+    has_room = body_keys(layout) or len(layout.unknown) == 1
+    return bool(has_room) and any(is_stop_reason(value[key]) for key in layout.stop)
 
 
 def _is_stop(key: str, reason: Any) -> bool:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._body import until_deadline
-from airflow_consult.contract.adapter.replies._json import Object, dig, objects, plain_name, string
+from airflow_consult.contract.adapter.replies._json import Object, dig, objects, plain_name, respelled, string
 from airflow_consult.contract.adapter.replies._reasoning import revived
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 from airflow_consult.contract.adapter.replies._structure.envelopes import REMARKS, envelope_of
@@ -31,6 +31,7 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
     encoded_run,
     is_filled,
+    metadata_of,
     own_fields,
     shows_run,
     sole_field,
@@ -142,6 +143,9 @@ def _entered(value: Object, layout: Layout, label: Label, role: Label, place: Pl
         label = outer
     names = (*layout.speaker, *layout.message_id, *(layout.id if layout.role else ()))
     speaker = {key: value[key] for key in names if isinstance(value[key], str)}
+    for meta in metadata_of(value, layout):
+        if call_id := string(respelled(meta).get("id")):
+            speaker["call"] = call_id
     is_assistant = place.is_assistant or role.is_assistant or label.is_assistant
     return Place(place.path, label, is_assistant, speaker or place.speaker, place.is_listed, place.is_past)
 
@@ -155,8 +159,10 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
     # The text beside a history sums it up.
     sums_up = any(isinstance(value[key], list | dict) and value[key] for key in layout.history)
     for key in layout.history:
+        if message := _models_message(value, key, layout):
+            walk(run, message, _as_typed(place.at(key).at(0))._replace(is_assistant=True))
         # Beside fields of its own, an object's "history" is only what came before them.
-        if not (plain_name(key).endswith("history") and layout.unknown):
+        elif not (plain_name(key).endswith("history") and layout.unknown):
             _walk_history(run, value[key], place.at(key))
     for key in layout.choices:
         _walk_choices(run, value[key], _as_typed(place.at(key)))
@@ -169,6 +175,17 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
         run.close(own_label.span)
     elif own_label.span is Span.TURN and place.label.kind is Kind.CLOSING:
         run.end_turn()
+
+
+def _models_message(response: Object, key: str, layout: Layout) -> Object | None:
+    """Return the one message of a response that has a stop reason. It is no history, and may be a piece."""
+    match response[key]:
+        case [dict() as message] if any(stop_reasons(response, layout)):
+            inner = layout_of(message)
+            # A framework may give the model's message the role of the prompt that set it up.
+            if inner.role and role_of(message, inner).kind in (Kind.TEXT, Kind.NOTE):
+                return message | dict.fromkeys(inner.role, "assistant")
+    return None
 
 
 def _walk_choices(run: Run, choices: Any, place: Place) -> None:
@@ -270,9 +287,10 @@ def _finish_object(run: Run, value: Object, layout: Layout, place: Place, sums_u
                 for call in calls if isinstance(calls, list) else [calls]:
                     run.call_tool(tool_name(call))
     is_piece = place.label.kind is Kind.PIECE or layout.piece
-    if any(value[key] is False for key in layout.done) or any(value[key] is True for key in layout.partial):
+    is_done = _says_done(value, layout)
+    if is_done is False:
         run.open(Span.TURN)
-    elif any(value[key] is True for key in layout.done) or any(value[key] is False for key in layout.partial):
+    elif is_done:
         run.close(Span.RUN)
     elif is_piece and layout.stop and not reasons and run.turn.texts and not place.is_listed:
         run.expect_stop()
@@ -289,6 +307,14 @@ def _finish_object(run: Run, value: Object, layout: Layout, place: Place, sums_u
             and (key in layout.structured or key == "object")
         ):
             run.structured = value[key]
+
+
+def _says_done(value: Object, layout: Layout) -> bool | None:
+    for key in (*layout.done, *layout.partial):
+        if isinstance(value[key], bool):
+            return bool(value[key] == (key in layout.done))
+    flags = (_says_done(meta, layout_of(meta)) for meta in metadata_of(value, layout))
+    return next((flag for flag in flags if flag is not None), None)
 
 
 def _have_results(calls: Any) -> bool:
@@ -335,7 +361,12 @@ def _are_frames(items: list[Any]) -> bool:
     if len(items) < 2 or not isinstance(first := items[0], dict):
         return False
     layout = layout_of(first)
-    is_chunk = layout.choices or layout.piece or layout.done or "index" in first
+    is_chunk = (
+        layout.choices
+        or layout.piece
+        or layout.done
+        or any(name.endswith("index") for name in respelled(first))
+    )
     is_event = isinstance(first.get("event"), str)
     return bool(is_chunk) or is_event or label_of(first, layout).kind in (Kind.PIECE, Kind.OPENING)
 
