@@ -11,7 +11,8 @@ from airflow_consult.contract._errors import (
 )
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._failures import SEE_LOGS, sentence
-from airflow_consult.contract.adapter.replies._json import Object, as_json, dig, first, objects, string
+from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, string
+from airflow_consult.contract.adapter.replies._stepwise import as_json
 from airflow_consult.contract.adapter.replies._text import read_text
 
 _UNDER_WAY = ("submitted", "working", "unknown", "unspecified")

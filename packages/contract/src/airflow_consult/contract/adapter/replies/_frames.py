@@ -7,12 +7,13 @@ from typing import Any
 from airflow_consult.contract._errors import ManagedAgentError
 from airflow_consult.contract.adapter.replies._events import Event, EventSplitter, event_of
 from airflow_consult.contract.adapter.replies._failures import cut_short
-from airflow_consult.contract.adapter.replies._json import data_in, parse_json
+from airflow_consult.contract.adapter.replies._json import data_in, parse_each, parse_json
 
 END = {"type": "done"}
 """Stands for the ``[DONE]`` that closes many streams, which is no frame of the reply."""
 
 _PREFIXED_LINES = re.compile(r"(?:data: ?\{[^\n]*+\n)++")
+_MORE_THAN_TEXT = re.compile(r"\{|\[DONE]")
 _UNPADDED = re.compile(rb"(?m)^data:[^ \r\n]")
 # The codes of the AI SDK's data stream, by the types that its later streams give the same frames.
 _CODES = {
@@ -38,17 +39,10 @@ class EventFrames:
         self._after_object = False
 
     def feed(self, chunk: bytes) -> list[Any]:
-        frames: list[Any] = []
-        for lines in self._splitter.feed(chunk):
-            # Nearly every event is one line of JSON, which needs no closer look.
-            if lines.startswith("data:") and "\n" not in lines and not self.is_bare:
-                try:
-                    frames.append(parse_json(lines[5:]))
-                    continue
-                except ManagedAgentError:
-                    pass
-            if event := event_of(lines):
-                frames.append(self._frame(event, frames))
+        events = self._splitter.feed(chunk)
+        frames = [] if self.is_bare else parse_each(_single_lines(events))
+        for event in filter(None, map(event_of, events[len(frames) :])):
+            frames.append(self._frame(event, frames))
         self._after_object = isinstance(frames[-1], dict) if frames else self._after_object
         return frames
 
@@ -75,9 +69,18 @@ def bare_frames(chunks: list[bytes]) -> Iterator[list[Any]]:
     # Spring writes no space after the colon, so a space there is the text's own.
     padding = "" if _UNPADDED.search(b"".join(chunks)) else " "
     for chunk in chunks:
-        events = (event_of(lines, padding=padding) for lines in splitter.feed(chunk))
-        yield [_bare_frame(event) for event in events if event]
+        events = splitter.feed(chunk)
+        if (texts := _single_lines(events, padding)) and not _MORE_THAN_TEXT.search("".join(texts)):
+            yield texts
+        else:
+            yield [_bare_frame(event) for lines in events if (event := event_of(lines, padding=padding))]
     yield _last_frames(splitter.unfinished())
+
+
+def _single_lines(events: list[str], padding: str = "") -> list[str]:
+    """Return the events' data if each is one line of it, as nearly all are, and otherwise nothing."""
+    joined, prefix = "\n".join(["", *events]), f"\ndata:{padding}"
+    return joined.split(prefix)[1:] if joined.count(prefix) == joined.count("\n") == len(events) else []
 
 
 def _last_frames(rest: str) -> list[Any]:
@@ -120,7 +123,9 @@ class LineFrames:
         if newline:
             self._rest.clear()
         self._rest += rest
-        return [self._decode(line) for line in map(bytes.strip, lines) if line]
+        lines = list(filter(None, map(bytes.strip, lines)))
+        frames = parse_each(lines)
+        return frames + list(map(self._decode, lines[len(frames) :]))
 
     def close(self) -> list[Any]:
         return self.feed(b"\n")

@@ -1,14 +1,17 @@
-"""JSON: decoding and encoding it, and looking into values that may have any shape."""
+"""JSON: decoding it, and looking into values that may have any shape."""
 
-import json
+import contextlib
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from pydantic_core import from_json
 
 from airflow_consult.contract._errors import ManagedAgentInvocationError
 from airflow_consult.contract.adapter.replies._failures import cut_short, too_deep
+from airflow_consult.contract.adapter.replies._stepwise import STEP, decode
 
 # Pairs and escaped backslashes are matched too, so that neither is taken for half a character.
 _SURROGATE_ESCAPES = re.compile(
@@ -17,7 +20,6 @@ _SURROGATE_ESCAPES = re.compile(
 _OPENS_DATA = re.compile(r"\s*+[{[]")
 _SEPARATORS = re.compile(r"[\W_]+")
 
-as_json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True, check_circular=False).encode
 Object = dict[str, Any]
 
 
@@ -29,7 +31,7 @@ def parse_json(data: bytes | str) -> Any:
     """
     encoded = data.encode(errors="replace") if isinstance(data, str) else data
     try:
-        return from_json(encoded)
+        return decode(encoded)
     except ValueError as error:
         fault = str(error)
     if "hex escape" in fault:
@@ -46,12 +48,20 @@ def parse_json(data: bytes | str) -> Any:
     )
 
 
+def parse_each(lines: Iterable[bytes | str]) -> list[Any]:
+    """Decode ``lines`` quickly, up to the first that is long or needs more care."""
+    values: list[Any] = []
+    with contextlib.suppress(ValueError):
+        values.extend(map(from_json, takewhile(lambda line: len(line) < STEP, lines)))
+    return values
+
+
 def data_in(text: str) -> Any:
     """Return the object or array that ``text`` spells out in full, and ``None`` for any other text."""
     if not _OPENS_DATA.match(text):
         return None
     try:
-        return from_json(text.encode(errors="replace"))
+        return decode(text.encode(errors="replace"))
     except ValueError:
         return None
 

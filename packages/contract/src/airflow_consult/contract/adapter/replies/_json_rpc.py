@@ -8,7 +8,8 @@ from airflow_consult.contract._errors import (
     ManagedAgentTransientError,
 )
 from airflow_consult.contract.adapter.replies._failures import SEE_LOGS, protocol_remedy, sentence
-from airflow_consult.contract.adapter.replies._json import as_json, dig, string
+from airflow_consult.contract.adapter.replies._json import dig, string
+from airflow_consult.contract.adapter.replies._stepwise import as_json
 
 # An internal error, and AgentCore's codes for a throttled call and a busy session.
 _PASSING = (-32603, -32053, -32054)

@@ -4,10 +4,12 @@ import re
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._body import until_deadline
 from airflow_consult.contract.adapter.replies._content import content_of, is_reasoning
 from airflow_consult.contract.adapter.replies._failures import no_answer
-from airflow_consult.contract.adapter.replies._json import as_json, dig, string
+from airflow_consult.contract.adapter.replies._json import dig, string
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
+from airflow_consult.contract.adapter.replies._stepwise import as_json
 
 _REASONING_TAG = re.compile(r"\s*+<(think|thinking|reasoning)>")
 # As in "<think> and </think> mark the notes", which is a sentence about the tags.
@@ -56,7 +58,7 @@ def revived(value: Any) -> Any:
 def _public(data: Any) -> Any:
     data = revived(data)
     if isinstance(data, list):
-        return [_public(item) for item in data if not _is_private(item)]
+        return [_public(item) for item in until_deadline(data) if not _is_private(item)]
     if isinstance(data, dict):
         kept = {key: item for key, item in data.items() if key not in _PRIVATE_FIELDS}
         return {key: _public(item) for key, item in kept.items() if not _is_private(item)}

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from airflow_consult.contract._errors import ManagedAgentInvocationError
@@ -18,12 +18,13 @@ from airflow_consult.contract.adapter.replies._reprs import from_repr
 from airflow_consult.contract.adapter.replies._structure.markers import error_in
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress
 from airflow_consult.contract.adapter.replies._structure.reader import StructuralReader
-from airflow_consult.contract.adapter.replies._structure.signs import shows_run
+from airflow_consult.contract.adapter.replies._structure.signs import opens_stream, shows_run
 from airflow_consult.contract.adapter.replies._text import finished
 from airflow_consult.contract.adapter.replies._whole import from_field, from_value
 
 _WRAPPED_LINE = re.compile(r'(?:data|event|id)?:.*\n\Z|data: ?[{"]', re.DOTALL)
-_SHORTEST_ENCODED = len('{"a":1}')
+# Encoded JSON and reprs all have one of these.
+_MAY_BE_ENCODED = re.compile(r"[{(=]")
 # Readers recognise a frame by its shape, so asking them about every frame of one shape is wasted time.
 _OFFERS_OF_A_SHAPE = 32
 
@@ -36,6 +37,7 @@ class Stream:
     ) -> None:
         self.text_key, self.reply_format = text_key, reply_format
         self.has_listener = on_progress is not None
+        self._on_progress = on_progress
         self._scope = current_scope()
         self._raw: list[Any] = []
         self._frames: list[Any] = []
@@ -46,26 +48,48 @@ class Stream:
         self._is_in_doubt = False
         self._inner_events: defaultdict[int, EventFrames] = defaultdict(EventFrames)
 
-    def see_all(self, frames: Iterable[Any]) -> None:
+    def see_all(self, frames: list[Any]) -> None:
         self._scope.check()
+        at = 0
         try:
-            for frame in frames:
-                if frame is END:
-                    self._structure.see(frame)
-                    continue
-                self._raw.append(frame)
-                if not isinstance(frame, str) or self.reply_format in VERBATIM:
-                    self._see(frame)
-                elif self._has_prose and len(frame) < _SHORTEST_ENCODED and not self._reader:
-                    self._frames.append(frame)
-                    self._structure.see(frame)
-                else:
-                    self._see_string(frame)
+            while at < len(frames):
+                self._see_frame(frames[at])
+                at += 1
+                if not self._reader and not self._inner_events:
+                    at += self._see_alike(frames, at)
         except RecursionError:
             raise too_deep() from None
 
     def answer(self) -> Answer:
         return finished(self._find, raw=self._raw, verbatim=self.reply_format in VERBATIM)
+
+    def _see_frame(self, frame: Any) -> None:
+        if frame is END:
+            self._structure.see(frame)
+            return
+        self._raw.append(frame)
+        if isinstance(frame, str) and self.reply_format not in VERBATIM:
+            self._see_string(frame)
+        else:
+            self._see(frame)
+
+    def _see_alike(self, frames: list[Any], start: int) -> int:
+        """Take in at one go the frames that are like the one before ``start``, and return their number."""
+        structure, last = self._structure, frames[start - 1]
+        rest = map(frames.__getitem__, range(start, len(frames)))
+        if self._has_prose and _is_prose(last) and last:
+            alike = list(takewhile(_is_prose, rest))
+            structure.see_pieces(alike, list(filter(None, alike)))
+        elif structure.mould:
+            texts: list[Any] = list(takewhile(bool, map(structure.mould.text_in, rest)))
+            structure.see_pieces(alike := frames[start : start + len(texts)], texts)
+        elif structure.tables.has_row(last):
+            structure.see_rows(alike := list(takewhile(structure.tables.has_row, rest)))
+        else:
+            return 0
+        self._raw += alike
+        self._frames += alike
+        return len(alike)
 
     def _see_string(self, text: str) -> None:
         """Undo the second encoding of an agent that yields event lines, JSON text or reprs of its own."""
@@ -107,7 +131,7 @@ class Stream:
     def _start_again(self) -> None:
         """An object amid pieces of text is part of that text."""
         raw, self._raw, self._frames = self._raw, [], []
-        self._structure, self._is_in_doubt = self._structure.anew(), False
+        self._structure, self._is_in_doubt = StructuralReader(self._on_progress), False
         self.see_all(raw)
 
     def _see(self, frame: Any) -> None:
@@ -131,11 +155,8 @@ class Stream:
 
     def _give(self, reader: Reader, frame: Any) -> None:
         # An entrypoint or a platform may add an error of its own to any framework's frames.
-        if (
-            self.reply_format not in VERBATIM
-            and (failure := error_in(frame))
-            and not reader.recognises(frame)
-        ):
+        failure = None if self.reply_format in VERBATIM else error_in(frame)
+        if failure and not reader.recognises(frame):
             raise failure
         reader.see(frame)
 
@@ -144,7 +165,7 @@ class Stream:
             raise no_answer()
         if self.reply_format and self._reader:
             self._check_format(self._reader)
-        elif len(self._raw) == len(self._frames) == 1 and not StructuralReader.is_opening(self._frames[0]):
+        elif len(self._raw) == len(self._frames) == 1 and not opens_stream(self._frames[0]):
             return from_value(self._frames[0] if self._inner_events else self._raw[0], self.text_key)
         if self._reader:
             return narrowed(self._reader.answer(), self.text_key)
@@ -173,3 +194,7 @@ class Stream:
             self._scope.check()
             reader.see_only(frame, field_of(frame, text_key))
         return replace(reader.answer(), usage=self._structure.run.usage())
+
+
+def _is_prose(frame: Any) -> bool:
+    return type(frame) is str and not _MAY_BE_ENCODED.search(frame)

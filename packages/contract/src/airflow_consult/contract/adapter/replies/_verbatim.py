@@ -5,7 +5,7 @@ from typing import Any
 from airflow_consult.contract._errors import ManagedAgentInvocationError
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._failures import no_answer, reported
-from airflow_consult.contract.adapter.replies._json import as_json
+from airflow_consult.contract.adapter.replies._stepwise import as_json
 from airflow_consult.contract.adapter.replies._structure.markers import error_in
 
 # What AgentCore's own server sends when the agent's code raises in mid-stream.

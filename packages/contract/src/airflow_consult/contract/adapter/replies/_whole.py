@@ -7,10 +7,11 @@ from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._body import until_deadline
 from airflow_consult.contract.adapter.replies._failures import no_answer, unreadable
 from airflow_consult.contract.adapter.replies._fields import field_of, missing, narrowed
-from airflow_consult.contract.adapter.replies._json import Object, as_json, data_in, plain_name, string
+from airflow_consult.contract.adapter.replies._json import Object, data_in, plain_name, string
 from airflow_consult.contract.adapter.replies._readers import Reader, reader_of
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._reprs import from_repr, is_printed_object, without_classes
+from airflow_consult.contract.adapter.replies._stepwise import as_json
 from airflow_consult.contract.adapter.replies._structure.envelopes import (
     Envelope,
     envelope_of,
@@ -22,12 +23,14 @@ from airflow_consult.contract.adapter.replies._structure.keys import Layout, lay
 from airflow_consult.contract.adapter.replies._structure.markers import error_in
 from airflow_consult.contract.adapter.replies._structure.reader import StructuralReader
 from airflow_consult.contract.adapter.replies._structure.signs import (
+    body_keys,
     encoded_run,
     hides_run,
     is_step,
     says_all_is_well,
     shows_run,
 )
+from airflow_consult.contract.adapter.replies._structure.walk import is_text_block
 
 
 def from_value(value: Any, text_key: str | None, *, vouched_for: bool = False) -> Answer:
@@ -46,7 +49,7 @@ def from_value(value: Any, text_key: str | None, *, vouched_for: bool = False) -
     if isinstance(value, list) and value:
         if reader := reader_of(value[0]):
             return narrowed(_read(reader(), value), text_key)
-        if shows_run(value) or StructuralReader.is_content(value):
+        if shows_run(value) or _is_content(value):
             return narrowed(_read(StructuralReader(), [value]), text_key)
     return _from_data(value)
 
@@ -77,7 +80,7 @@ def _from_object(value: Object, text_key: str | None, vouched_for: bool) -> Answ
         raise failure
     layout = layout_of(value)
     envelope = envelope_of(value)
-    if envelope and not is_step(value, layout) and not StructuralReader.is_unfinished(value):
+    if envelope and not is_step(value, layout) and not _is_unfinished(value, layout):
         return _from_envelope(value, envelope, text_key)
     if gathered := _gathered_frames(value, layout):
         return with_bookkeeping(from_value(gathered, text_key), value)
@@ -88,6 +91,20 @@ def _from_object(value: Object, text_key: str | None, vouched_for: bool) -> Answ
     if holds_only_bookkeeping(value) and not vouched_for:
         raise unreadable(value)
     return _from_data(value)
+
+
+def _is_content(blocks: list[Any]) -> bool:
+    """Tell a message's blocks without the message. With a field such as a page number, they are data."""
+    return all(
+        is_text_block(block) and all(isinstance(block[key], list | dict) for key in layout_of(block).unknown)
+        for block in blocks
+    )
+
+
+def _is_unfinished(envelope: Object, layout: Layout) -> bool:
+    """Tell an envelope whose text may be no more than a step, as it also says how far the run got."""
+    says_how_far = layout.stop or layout.done or layout.partial or layout.tool_calls or layout.meta
+    return bool(says_how_far) and any(isinstance(envelope[key], str) for key in body_keys(layout))
 
 
 def _gathered_frames(value: Object, layout: Layout) -> list[Any]:

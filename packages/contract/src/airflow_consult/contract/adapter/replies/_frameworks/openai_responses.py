@@ -1,12 +1,12 @@
 """OpenAI's Responses API: a response, or the stream of events that ends with one."""
 
-import json
 from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import text_of
 from airflow_consult.contract.adapter.replies._json import Object, dig, objects, string
+from airflow_consult.contract.adapter.replies._stepwise import as_json
 
 
 class ResponsesReader:
@@ -76,7 +76,7 @@ def _answer(items: list[Object]) -> Answer:
     text = "\n\n".join(text for text in map(_text, messages) if text.strip())
     match [item.get("output") for item in closing if item.get("type") == "structured_outputs"]:
         case [*_, data] if data is not None:
-            return Answer(text or json.dumps(data, ensure_ascii=False), structured=data)
+            return Answer(text or as_json(data), structured=data)
     return Answer(text)
 
 

@@ -1,6 +1,5 @@
 """The marks by which an object says that its run failed, was blocked, was cut off or is waiting."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,13 +7,13 @@ from airflow_consult.contract._errors import ManagedAgentError
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._json import (
     Object,
-    as_json,
     first,
     objects,
     plain_name,
     respelled,
     string,
 )
+from airflow_consult.contract.adapter.replies._stepwise import as_json
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
@@ -40,7 +39,7 @@ _GRPC_STATUS = {
     10: "ABORTED",
     14: "UNAVAILABLE",
 }
-_EXCEPTION = re.compile(r"\w*(Error|Exception)")
+_EXCEPTIONS = ("Error", "Exception")
 _SAY_NOTHING = ("error", "failed", "failure", "success")
 _IF_DATA = 'If this reply is the agent\'s verdict on something else, bind it with reply_format="json".'
 
@@ -87,7 +86,7 @@ def error_in(value: Any, *, vouched_for: bool = False) -> ManagedAgentError | No
     if not isinstance(value, dict):
         return None
     layout = layout_of(value)
-    if not may_mark_failure(layout) or is_tool_step(value, layout):
+    if not may_mark_failure(value, layout) or is_tool_step(value, layout):
         return None
     if not vouched_for and _is_servers_error(value, layout):
         return _stated(value, layout)
@@ -104,10 +103,10 @@ def error_in(value: Any, *, vouched_for: bool = False) -> ManagedAgentError | No
     return failure
 
 
-def may_mark_failure(layout: Layout) -> bool:
+def may_mark_failure(value: Object, layout: Layout) -> bool:
+    """Rule out most frames at a glance."""
     return bool(
-        layout.label
-        or layout.status
+        layout.status
         or layout.error
         or layout.error_name
         or layout.code
@@ -117,7 +116,8 @@ def may_mark_failure(layout: Layout) -> bool:
         or layout.waiting
         or layout.meta
         or layout.error_detail
-        or (layout.id and layout.text)
+        or any(string(value[key]).endswith(_EXCEPTIONS) for key in layout.id)
+        or (layout.label and label_of(value, layout).kind >= Kind.FAILURE)
     )
 
 
@@ -151,7 +151,11 @@ def _is_servers_error(value: Object, layout: Layout) -> bool:
         is_alone = not (layout.unknown or layout.id or layout.label or layout.status or body_keys(layout))
         # RFC 9457's problem details have a title and a status too.
         return is_alone or ("title" in fields and has_code and code >= 400)
-    return bool(layout.text and _EXCEPTION.fullmatch(string(fields.get("name"))))
+    return bool(layout.text and _is_exception(string(fields.get("name"))))
+
+
+def _is_exception(name: str) -> bool:
+    return name.endswith(_EXCEPTIONS) and name.isidentifier()
 
 
 def _is_about_the_call(value: Object, layout: Layout, own: list[str], vouched_for: bool) -> bool:

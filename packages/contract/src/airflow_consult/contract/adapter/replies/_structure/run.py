@@ -7,8 +7,9 @@ from airflow_consult.contract._errors import ManagedAgentError
 from airflow_consult.contract._values import ManagedAgentUsage
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
-from airflow_consult.contract.adapter.replies._json import Object, as_json, data_in
+from airflow_consult.contract.adapter.replies._json import Object, data_in
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
+from airflow_consult.contract.adapter.replies._stepwise import as_json
 from airflow_consult.contract.adapter.replies._structure.labels import Span
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress, Progress
 from airflow_consult.contract.adapter.replies._structure.signs import hides_run
@@ -44,6 +45,8 @@ class Run:
         return self._ended_at is None and self.result is None
 
     def say(self, text: str, channel: Channel, speaker: Object | None = None) -> None:
+        if not text:
+            return
         if speaker and speaker != self._speaker:
             self._change_speaker(speaker, text, channel)
         # A remark of the entrypoint's, or a part sent again, does not displace what the model said.
@@ -59,6 +62,13 @@ class Run:
         self.turn.add(text, channel)
         if self.progress:
             self.progress.text(text, channel)
+
+    def go_on(self, texts: list[str]) -> None:
+        """Add to what was said last, with nothing else having happened since."""
+        self.turn.texts += texts
+        if self.progress and self.turn.channel:
+            for text in texts:
+                self.progress.text(text, self.turn.channel)
 
     def begin_turn(self) -> None:
         self.turn, self._ended_at, self._speaker = Turn(), None, {}

@@ -11,6 +11,7 @@ from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
 from airflow_consult.contract.adapter.replies._structure.keys import Keys, Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
+    Span,
     is_signed_by_model,
     label_of,
     role_of,
@@ -109,6 +110,16 @@ def is_step(value: Object, layout: Layout) -> bool:
     return (
         is_bare and is_private and (has_body or bool(layout.reasoning or layout.arguments or layout.result))
     )
+
+
+def opens_stream(frame: Any) -> bool:
+    """Tell a frame that only a longer stream would open with."""
+    if not isinstance(frame, dict):
+        return False
+    label = label_of(frame, layout_of(frame))
+    # A "user" on its own is the type of an account.
+    is_question = label.kind is Kind.PROMPT and label.span is Span.TURN
+    return label.is_known and (label.kind is Kind.OPENING or is_question)
 
 
 def shows_run(value: Any, depth: int = _DEEPEST) -> bool:

@@ -111,7 +111,7 @@ def _is_aside(run: Run, value: Object, layout: Layout, label: Label, place: Plac
         # Some frameworks name the tool in the thought that leads to it.
         _note_usage(run, value, layout, place)
     else:
-        if may_mark_failure(layout) and not place.is_past:
+        if may_mark_failure(value, layout) and not place.is_past:
             run.fail(failure_in(value, layout))
         return label.kind >= Kind.FAILURE
     return True

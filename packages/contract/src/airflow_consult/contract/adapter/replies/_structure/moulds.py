@@ -1,0 +1,60 @@
+"""The quick way through a stream, most of whose frames differ from the one before only in their text."""
+
+from typing import Any
+
+from airflow_consult.contract.adapter.replies._structure.keys import layout_of
+from airflow_consult.contract.adapter.replies._structure.signs import body_keys
+from airflow_consult.contract.adapter.replies._structure.turns import Channel
+
+Path = tuple[str | int, ...]
+
+
+class Mould:
+    """A frame that only added text to a turn, and so stands for every frame that is like it."""
+
+    def __init__(self, frame: Any, path: Path) -> None:
+        *self._steps, self._key = path
+        self._frame = self._holder = frame.copy()
+        for step in self._steps:
+            self._holder[step] = self._holder[step].copy()
+            self._holder = self._holder[step]
+        self._counters = _counters(frame)
+
+    @classmethod
+    def of(cls, frame: Any, channel: Channel, text: str) -> "Mould | None":
+        """Return the mould of ``frame``, if ``text`` stands in it as it is."""
+        path, found = channel.path, frame
+        try:
+            for step in path:
+                found = found[step]
+        except (LookupError, TypeError):
+            return None
+        match found:
+            case [dict() as block]:
+                keys = [key for key in block if block[key] is text]
+                return cls(frame, (*path, 0, keys[0])) if keys else None
+        return cls(frame, path) if path and found is text else None
+
+    def text_in(self, frame: Any) -> str | None:
+        """Return the text of ``frame`` if it is otherwise the same as the mould."""
+        holder = frame
+        try:
+            for step in self._steps:
+                holder = holder[step]
+            text = self._holder[self._key] = holder[self._key]
+            for key in self._counters:
+                self._frame[key] = frame[key]
+        except (LookupError, TypeError):
+            return None
+        # Text that opens with a brace may be a frame of its own.
+        return text if type(text) is str and frame == self._frame and text[:1] != "{" else None
+
+
+def _counters(frame: Any) -> list[str]:
+    """Return the keys whose values may change from frame to frame and mean nothing, as a timestamp's does."""
+    if not isinstance(frame, dict):
+        return []
+    layout = layout_of(frame)
+    unknown = layout.unknown if body_keys(layout) else ()
+    keys = (*layout.bookkeeping, *layout.incidental, *unknown, *(() if layout.role else layout.id))
+    return [key for key in keys if not isinstance(frame[key], dict | list)]
