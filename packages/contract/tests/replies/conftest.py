@@ -9,12 +9,35 @@ import pytest
 from airflow_consult.contract import ManagedAgentError, bucket_of
 from airflow_consult.contract.adapter.replies import read_reply
 
-RECORDINGS = Path(__file__).parents[4] / "tests_integration" / "data" / "recordings"
+DATA = Path(__file__).parents[4] / "tests_integration" / "data"
+RECORDINGS = DATA / "recordings"
 ENTRIES = {
     entry["body_file"]: entry
     for entry in json.loads((RECORDINGS / "index.json").read_bytes())
     if entry["status"] == 200 and entry["expected"].keys() & {"text", "json", "bucket"}
 }
+SAMPLES = {
+    entry["name"]: entry
+    for path in sorted((DATA / "replies").glob("*.jsonl"))
+    for entry in map(json.loads, path.read_text().splitlines())
+    if "missed" not in entry
+}
+
+
+def is_data(entry):
+    return "json" in entry["expected"] or entry["name"].startswith("probe_")
+
+
+@pytest.fixture(params=SAMPLES)
+def sample(request):
+    """Each reply of the vendors' samples and of other frameworks, and each datum that resembles one."""
+    return SimpleNamespace(**SAMPLES[request.param])
+
+
+@pytest.fixture(params=[name for name, entry in SAMPLES.items() if not is_data(entry)])
+def run(request):
+    """Each sample whose keys belong to a framework, and not to the answer."""
+    return SimpleNamespace(**SAMPLES[request.param])
 
 
 @pytest.fixture(params=ENTRIES)

@@ -11,7 +11,6 @@ from airflow_consult.contract.adapter.replies._json import Object, data_in, plai
 from airflow_consult.contract.adapter.replies._readers import Reader, reader_of
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._reprs import from_repr, is_printed_object, without_classes
-from airflow_consult.contract.adapter.replies._stepwise import as_json
 from airflow_consult.contract.adapter.replies._structure.envelopes import (
     Envelope,
     envelope_of,
@@ -25,8 +24,8 @@ from airflow_consult.contract.adapter.replies._structure.reader import Structura
 from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
     encoded_run,
-    hides_run,
     is_step,
+    plain_data,
     says_all_is_well,
     shows_run,
 )
@@ -51,7 +50,7 @@ def from_value(value: Any, text_key: str | None, *, vouched_for: bool = False) -
             return narrowed(_read(reader(), value), text_key)
         if shows_run(value) or _is_content(value):
             return narrowed(_read(StructuralReader(), [value]), text_key)
-    return _from_data(value)
+    return plain_data(value)
 
 
 def from_field(value: Object, text_key: str) -> Answer:
@@ -90,7 +89,7 @@ def _from_object(value: Object, text_key: str | None, vouched_for: bool) -> Answ
         raise missing(text_key, value)
     if holds_only_bookkeeping(value) and not vouched_for:
         raise unreadable(value)
-    return _from_data(value)
+    return plain_data(value)
 
 
 def _is_content(blocks: list[Any]) -> bool:
@@ -168,12 +167,3 @@ def _plain_text(text: str, printed: Any) -> Answer:
     if printed is None and is_printed_object(text):
         raise unreadable(text)
     return Answer(text)
-
-
-def _from_data(value: Any) -> Answer:
-    answer = data_answer(value)
-    # Data that had to be cleaned held a message, or the names of a repr's classes.
-    text = answer.text if answer.structured is value else as_json(value)
-    if isinstance(value, dict | list) and hides_run(value, text):
-        raise unreadable(value)
-    return answer

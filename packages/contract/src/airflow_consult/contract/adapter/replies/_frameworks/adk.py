@@ -96,7 +96,7 @@ class _Branch:
     def say(self, answer: Answer, event: Object) -> None:
         self.answer, self.author, self.problem = answer, event["author"], None
         self.stage, self.members = None, {}
-        state = respelled(event.get("actions")).get("statedelta")
+        state = respelled(event.get("actions")).get("statedelta") or {}
         for key in state if isinstance(state, dict) else ():
             # An agent that saves its text over another's is revising a document.
             if state[key] == answer.text and self.writers.setdefault(key, self.author) != self.author:

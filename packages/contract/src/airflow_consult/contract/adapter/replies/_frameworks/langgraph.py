@@ -12,6 +12,7 @@ from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
 from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of, holds_only_bookkeeping
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
 from airflow_consult.contract.adapter.replies._structure.markers import error_in, stop_reasons
+from airflow_consult.contract.adapter.replies._structure.signs import plain_data
 
 _ANSWERING_MODES = ("values", "updates", "messages")
 _MODES = (*_ANSWERING_MODES, "custom", "debug", "tasks", "checkpoints")
@@ -218,7 +219,7 @@ class LangGraphReader:
                 filled
             ):
                 raise failures.no_answer()
-            return data_answer(rest[envelope.key] if (envelope := envelope_of(rest)) else rest)
+            return plain_data(rest[envelope.key] if (envelope := envelope_of(rest)) else rest)
         # A run that returns after a tool's message has a return_direct tool; a stream may just have been cut.
         if last.calls_tool or (last.role == "tool" and self.frames_seen > 1):
             raise failures.ended_on_tool()

@@ -18,10 +18,9 @@ from airflow_consult.contract.adapter.replies._structure.records import (
     is_record,
     key_of_pieces,
     parsed_from,
-    rows_answer,
 )
 from airflow_consult.contract.adapter.replies._structure.run import Run
-from airflow_consult.contract.adapter.replies._structure.signs import opens_stream, shows_run
+from airflow_consult.contract.adapter.replies._structure.signs import opens_stream, plain_data, shows_run
 from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form
 from airflow_consult.contract.adapter.replies._structure.walk import Place, walk
 
@@ -96,7 +95,7 @@ class StructuralReader:
             return self._read_again(text_at=key)
         has_no_text = not run.turn.texts and run.result is None
         if (has_no_text or run.turn.is_list_of_results()) and (rows := self._rows()):
-            return rows_answer(rows)
+            return plain_data(rows[0] if len(rows) == 1 else rows)
         self.check_markers()
         if (answer := run.answer()) is None:
             if run.used_tool and not run.turn.texts and not self._records:

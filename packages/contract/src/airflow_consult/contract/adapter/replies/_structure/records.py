@@ -1,20 +1,21 @@
 """The agent's own data in a stream, as against the events of its run."""
 
+import re
 from collections import Counter
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._failures import unreadable
-from airflow_consult.contract.adapter.replies._json import Object, objects
+from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of, fields_of_substance
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import Kind, label_of, role_of, status_of
 from airflow_consult.contract.adapter.replies._structure.markers import is_tool_step
-from airflow_consult.contract.adapter.replies._structure.signs import hides_run, own_fields, shows_run
+from airflow_consult.contract.adapter.replies._structure.signs import own_fields, shows_run, sole_field
 from airflow_consult.contract.adapter.replies._structure.turns import has_open_joints
 
 _ROWS_OF_A_TABLE = 100
+_FIELD_MARK = re.compile(r"(?:<|\[\[ ## )(\w+)")
 
 
 class Tables:
@@ -77,20 +78,13 @@ def key_of_pieces(records: list[Any]) -> str | None:
     return varying[0] if len(varying) == 1 and has_open_joints(columns[varying[0]]) else None
 
 
-def rows_answer(rows: list[Any]) -> Answer:
-    answer = data_answer(rows[0] if len(rows) == 1 else rows)
-    if hides_run(rows, answer.text):
-        raise unreadable(rows)
-    return answer
-
-
 def parsed_from(text: str, record: Any) -> Answer | None:
     """Return the answer in a closing record, if ``text`` is only the markup from which that was parsed."""
     if not text.lstrip().startswith(("<", "[[")) or not isinstance(record, dict):
         return None
-    if len(record) == 1 and isinstance(inner := next(iter(record.values())), dict):
-        record = inner
-    if not all(f"<{key}>" in text or f"# {key} #" in text for key in record):
+    for key in sole_field(record, layout_of(record)):
+        record = record[key] if isinstance(record[key], dict) else record
+    if not record or not set(map(plain_name, record)) <= set(map(plain_name, _FIELD_MARK.findall(text))):
         return None
     return data_answer(record[envelope.key] if (envelope := envelope_of(record)) else record)
 

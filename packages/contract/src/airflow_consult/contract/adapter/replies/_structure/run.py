@@ -12,7 +12,7 @@ from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._stepwise import as_json
 from airflow_consult.contract.adapter.replies._structure.labels import Span
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress, Progress
-from airflow_consult.contract.adapter.replies._structure.signs import hides_run
+from airflow_consult.contract.adapter.replies._structure.signs import plain_data
 from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form, Turn
 
 
@@ -166,7 +166,7 @@ class Run:
             is_repeated = said and (data_in(said) == result or as_json(said) in data.text)
             if said and (self.turn.is_typed or is_repeated):
                 return Answer(said, structured=data.structured)
-            return None if hides_run(result, data.text) else data
+            return plain_data(result)
         # Some frameworks give as their result all that the model said, before its tool calls too.
         if fillers and fillers[0].strip() and result.lstrip().startswith(fillers[0].strip()):
             if said and result.rstrip().endswith(said.strip()) and len(said.strip()) < len(result.strip()):

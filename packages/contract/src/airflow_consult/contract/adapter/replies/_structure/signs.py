@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from airflow_consult.contract._runtime.scope import current_scope
-from airflow_consult.contract.adapter.replies._answer import total_usage
-from airflow_consult.contract.adapter.replies._failures import is_stop_reason
+from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
+from airflow_consult.contract.adapter.replies._failures import is_stop_reason, unreadable
 from airflow_consult.contract.adapter.replies._json import Object, data_in, objects, plain_name, respelled
+from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
+from airflow_consult.contract.adapter.replies._stepwise import as_json
 from airflow_consult.contract.adapter.replies._structure.keys import Keys, Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
@@ -56,9 +58,10 @@ def own_fields(value: Object, layout: Layout) -> list[str]:
 
 def sole_field(value: Object, layout: Layout) -> Keys:
     """Return the one key of an object that has only bookkeeping beside it, whatever its name."""
-    if len(value) == 1:
-        return () if body_keys(layout) else tuple(value)
-    return layout.unknown if len(own_fields(value, layout)) == 1 and not body_keys(layout) else ()
+    if body_keys(layout):
+        return ()
+    fields = (*own_fields(value, layout), *(key for key in layout.status if isinstance(value[key], dict)))
+    return tuple(value) if len(value) == 1 else fields if len(fields) == 1 else ()
 
 
 def metadata_of(value: Object, layout: Layout) -> list[Object]:
@@ -144,7 +147,7 @@ def shows_run(value: Any, depth: int = _DEEPEST) -> bool:
     return depth > 0 and any(shows_run(value[key], depth - 1) for key in inner)
 
 
-def hides_run(data: Any, text: str) -> bool:
+def _hides_run(data: Any, text: str) -> bool:
     """Tell whether there is a message or a tool step anywhere in ``data``, whose JSON is ``text``."""
     # Searching the text is far quicker than walking the data, and most data has none of these words.
     lowered = text.lower()
@@ -155,6 +158,17 @@ def hides_run(data: Any, text: str) -> bool:
         for each in _objects_in(data)
         if (layout := layout_of(each))
     )
+
+
+def plain_data(data: Any) -> Answer:
+    """Return ``data`` as the answer, unless a run is hidden in it."""
+    answer = data_answer(data)
+    # Data that had to be cleaned held a message, or the names of a repr's classes.
+    if isinstance(data, dict | list) and _hides_run(
+        data, answer.text if answer.structured is data else as_json(data)
+    ):
+        raise unreadable(data)
+    return answer
 
 
 def encoded_run(text: str) -> Any:

@@ -1,0 +1,75 @@
+"""Replies of many frameworks are read right, in any chunks, key style or company of bookkeeping."""
+
+import json
+import random
+import re
+from functools import partial
+
+from airflow_consult.contract.adapter.replies import read_reply
+
+STYLES = [
+    "_".join,
+    "-".join,
+    lambda words: words[0] + "".join(map(str.title, words[1:])),
+    lambda words: "".join(map(str.title, words)),
+]
+BOOKKEEPING = {"session_id": "s1", "requestId": "r1", "timestamp": "2027-01-04T10:00:00Z", "latency_ms": 12}
+
+
+def is_right(sample, result):
+    if "json" in sample.expected:
+        return result.startswith(("{", "[")) and json.loads(result) == sample.expected["json"]
+    return result == sample.expected.get("text", f"<{sample.expected.get('bucket')}>")
+
+
+def rewritten(body, change):
+    """Apply ``change`` to each line of ``body`` that is a frame in JSON."""
+
+    def line(match):
+        try:
+            return match[1] + json.dumps(change(json.loads(match[2])))
+        except ValueError:
+            return match[0]
+
+    return re.sub(r"(?m)^(data: ?|)([{[].*)$", line, body)
+
+
+def respelled(value, style):
+    if isinstance(value, list):
+        return [respelled(item, style) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {restyled(key, style): respelled(item, style) for key, item in value.items()}
+
+
+def restyled(key, style):
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower().split("_")
+    return style(words) if all(words) else key
+
+
+def test_the_result_is_the_expected_one_in_any_chunks(sample, outcome):
+    body, chance = sample.body.encode(), random.Random(sample.name)
+    for size in (len(body), 1 + len(body) // 500, chance.randrange(2, 200)):
+        chunks = [body[at : at + size] for at in range(0, len(body), size)]
+        assert is_right(
+            sample, outcome(read_reply, chunks, content_type=sample.content_type, max_bytes=10**6)
+        )
+
+
+def test_a_listener_does_not_change_the_result(sample, read, outcome):
+    assert is_right(sample, outcome(read, sample.body, sample.content_type, on_progress=[].append))
+
+
+def test_another_key_style_never_gives_other_text(run, read, outcome):
+    # JSON-RPC and LangChain's serialiser fix the first letter of each key.
+    for style in STYLES[:-1] if re.search(r'"jsonrpc"|"lc":', run.body) else STYLES:
+        result = outcome(read, rewritten(run.body, partial(respelled, style=style)), run.content_type)
+        assert is_right(run, result) or result in ("<terminal>", "<transient>")
+
+
+def test_added_bookkeeping_changes_nothing(run, read, outcome):
+    chance = random.Random(run.name)
+    for count in (1, 2, 4):
+        added = dict(chance.sample(sorted(BOOKKEEPING.items()), count))
+        body = rewritten(run.body, lambda frame, added=added: added | frame if type(frame) is dict else frame)
+        assert is_right(run, outcome(read, body, run.content_type))
