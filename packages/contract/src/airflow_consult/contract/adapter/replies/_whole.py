@@ -20,6 +20,7 @@ from airflow_consult.contract.adapter.replies._structure.envelopes import (
 )
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.markers import error_in
+from airflow_consult.contract.adapter.replies._structure.messages import is_text_block
 from airflow_consult.contract.adapter.replies._structure.reader import StructuralReader
 from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
@@ -29,7 +30,6 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     says_all_is_well,
     shows_run,
 )
-from airflow_consult.contract.adapter.replies._structure.walk import is_text_block
 
 
 def from_value(value: Any, text_key: str | None, *, vouched_for: bool = False) -> Answer:

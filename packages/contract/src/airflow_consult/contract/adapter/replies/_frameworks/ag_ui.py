@@ -6,6 +6,8 @@ from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
+from airflow_consult.contract.adapter.replies._structure.keys import layout_of
+from airflow_consult.contract.adapter.replies._structure.markers import stop_reasons
 
 
 class AgUiReader:
@@ -46,7 +48,8 @@ class AgUiReader:
         if (finished := self._finished) is None:
             raise failures.cut_short()
         outcome = dig(finished, "outcome", "type") or finished.get("outcome")
-        failures.check_stop(outcome)
+        for reason in (outcome, *stop_reasons(finished, layout_of(finished))):
+            failures.check_stop(reason)
         result = data_answer(finished.get("result"))
         if self._used_tool and not result.text:
             raise failures.ended_on_tool()

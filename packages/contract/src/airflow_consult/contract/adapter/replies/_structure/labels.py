@@ -70,7 +70,7 @@ _KINDS = {
         " busy throttled overloaded unavailable limited limit max exceeded incomplete truncated expired"
     ),
     Kind.REASONING: _words("think thinking thought thoughts reasoning plan planning analysis commentary"),
-    Kind.PROMPT: _words("user human prompt"),
+    Kind.PROMPT: _words("user human"),
     Kind.NOTE: _words(
         "status progress log debug trace info ping heartbeat keepalive metadata usage warning system"
         " developer source sources citation citations annotation working processing running pending queued"
@@ -81,21 +81,22 @@ _KINDS = {
     Kind.PIECE: _words("delta chunk token partial stream streaming update"),
     Kind.TEXT: _words(
         "text message content response answer output reply assistant ai item data completion success"
-        " succeeded ok"
+        " succeeded ok artifact structured"
     ),
 }
 _RESUMED = _words("response responded resolved granted approved completed")
 _ASSISTANT = _words("assistant ai bot chatbot")
 _PART = _words("text content block part item artifact")
-_TURN = _words("message step turn model llm response")
+_TURN = _words("message step turn model llm response prompt")
 _TELLING = _words("delta chunk tool function assistant ai agent llm reasoning thinking text artifact")
 _NEUTRAL = _words(
     "event run agent team crew chat raw call calls use client new on added input request requested execution"
     " return session generation workflow invocation before after available arguments args in out role"
+    " thread conversation"
 )
 _KNOWN = _NEUTRAL.union(_PART, _TURN, _ASSISTANT, _RESUMED, *_KINDS.values())
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_PACKAGE = re.compile(r"^(?:[a-z0-9_]+\.){2,}(?=[A-Z])")
+_PACKAGE_OR_PARAMETER = re.compile(r"^(?:[a-z0-9_]+\.){2,}(?=[A-Z])|\[.*")
 _LONGEST = 120
 
 UNLABELLED = Label(Kind.NONE)
@@ -166,7 +167,7 @@ def _speaker(name: str) -> Label:
 
 @lru_cache(maxsize=1024)
 def parse_label(name: str) -> Label:
-    words = frozenset(word.lower() for word in _WORD.findall(_PACKAGE.sub("", name)))
+    words = frozenset(word.lower() for word in _WORD.findall(_PACKAGE_OR_PARAMETER.sub("", name)))
     is_known = bool(words) and words <= _KNOWN
     return Label(
         _kind(words, is_known),
@@ -182,9 +183,15 @@ def _kind(words: frozenset[str], is_known: bool) -> Kind:
     kind = next((kind for kind, known in _KINDS.items() if words & known), Kind.FOREIGN)
     if kind is Kind.WAITING and words & _RESUMED:
         return Kind.RESUMED
+    if {"guardrail", "triggered"} <= words or {"content", "filter"} <= words:
+        return Kind.BLOCKED
+    # It says how much of a quota is left.
+    if words == {"rate", "limit", "event"}:
+        return Kind.NOTE
     if {"input", "requested"} <= words:
         return Kind.WAITING
-    if words == {"request"}:
+    # A prompt that starts or finishes is a call to the model.
+    if words == {"request"} or ("prompt" in words and kind <= Kind.PIECE):
         return Kind.PROMPT
     if kind is Kind.FOREIGN and is_known and words & {"call", "execution"} and not words & _TURN:
         return Kind.TOOL

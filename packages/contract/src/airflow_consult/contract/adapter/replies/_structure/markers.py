@@ -51,9 +51,13 @@ def stop_reasons(value: Object, layout: Layout) -> Iterator[str]:
         for each in reason[-1:] if isinstance(reason, list) else [reason]:
             yield from filter(None, map(string, each.values() if isinstance(each, dict) else [each]))
     for meta in metadata_of(value, layout):
-        yield from stop_reasons(meta, layout_of(meta))
-        if failures.is_stop_reason(meta.get("reason")):
-            yield meta["reason"]
+        inner = layout_of(meta)
+        yield from stop_reasons(meta, inner)
+        if failures.is_stop_reason(reason := respelled(meta).get("reason")):
+            yield str(reason)
+        # A vendor may keep its part of the metadata under its own name.
+        for part in objects([meta[key] for key in inner.unknown]):
+            yield from stop_reasons(part, layout_of(part))
 
 
 def failure_in(value: Object, layout: Layout) -> ManagedAgentError | None:
@@ -220,7 +224,8 @@ def _stated(value: Object, outer: Layout) -> ManagedAgentError:
     while isinstance(said, dict):
         layout = layout_of(said)
         codes += [_GRPC_STATUS.get(said[key]) for key in layout.error_name if type(said[key]) is int]
-        codes += [said[key] for key in (*layout.error_name, *layout.code, *layout.status, *layout.label)]
+        codes += [said[key] for key in (*layout.error_name, *layout.code, *layout.status)]
+        codes += [label_of(said, layout).name]
         if said is not value and layout.text:
             codes += [said.get("name"), *(said[key] for key in layout.error)]
             keys = (*layout.text, *layout.error)

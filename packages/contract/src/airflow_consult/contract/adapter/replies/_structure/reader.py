@@ -11,6 +11,7 @@ from airflow_consult.contract.adapter.replies._structure.keys import layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import Kind, label_of, role_of
 from airflow_consult.contract.adapter.replies._structure.markers import error_in, is_tool_step
 from airflow_consult.contract.adapter.replies._structure.moulds import Mould
+from airflow_consult.contract.adapter.replies._structure.places import Place
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress
 from airflow_consult.contract.adapter.replies._structure.records import (
     Tables,
@@ -22,7 +23,7 @@ from airflow_consult.contract.adapter.replies._structure.records import (
 from airflow_consult.contract.adapter.replies._structure.run import Run
 from airflow_consult.contract.adapter.replies._structure.signs import opens_stream, plain_data, shows_run
 from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form
-from airflow_consult.contract.adapter.replies._structure.walk import Place, walk
+from airflow_consult.contract.adapter.replies._structure.walk import walk
 
 _STRINGS = Channel(Form.BARE)
 

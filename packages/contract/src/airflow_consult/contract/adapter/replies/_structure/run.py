@@ -56,7 +56,7 @@ class Run:
                 self.begin_turn()
             if channel.path or self.result is None:
                 self.result = self.structured = None
-                self._is_open = self._widest_opened is not None
+                self._is_open |= self._widest_opened is not None and not channel.is_result
         if not self.turn.texts:
             self._turn_number += 1
         self.turn.add(text, channel)

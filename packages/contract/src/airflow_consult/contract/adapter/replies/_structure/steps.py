@@ -1,0 +1,151 @@
+"""Telling the run of all but text: tool steps, pauses, failures, notes, stop reasons and tokens."""
+
+from typing import Any
+
+from airflow_consult.contract.adapter.replies import _failures as failures
+from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name, string
+from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
+from airflow_consult.contract.adapter.replies._structure.labels import (
+    Kind,
+    Label,
+    Span,
+    status_of,
+)
+from airflow_consult.contract.adapter.replies._structure.markers import (
+    error_in,
+    failure_in,
+    is_tool_step,
+    may_mark_failure,
+    stop_reasons,
+)
+from airflow_consult.contract.adapter.replies._structure.messages import (
+    holds_tool_step,
+)
+from airflow_consult.contract.adapter.replies._structure.places import Place
+from airflow_consult.contract.adapter.replies._structure.run import Run
+from airflow_consult.contract.adapter.replies._structure.signs import (
+    body_keys,
+    is_filled,
+    metadata_of,
+)
+
+
+def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Place) -> bool:
+    """Take in ``value`` if it holds nothing of the answer, and return whether that is so."""
+    if label.kind is Kind.RESUMED:
+        run.wait = None
+    elif label.kind is Kind.WAITING:
+        run.wait = failures.waiting()
+    elif is_tool_step(value, layout):
+        run.call_tool(_tool_name(value))
+        if status_of(value, layout).kind is Kind.WAITING and not place.is_past:
+            run.wait = failures.waiting()
+    elif label.kind is Kind.PROMPT:
+        if holds_tool_step(value, layout):
+            run.call_tool()
+        elif body_keys(layout):
+            run.begin_turn()
+    elif label.kind is Kind.NOTE:
+        _note(run, value, layout, label, place)
+    elif label.kind is Kind.REASONING or any(value[key] is True for key in layout.reasoning):
+        _note_usage(run, value, layout, place)
+    else:
+        if may_mark_failure(value, layout) and not place.is_past:
+            run.fail(failure_in(value, layout))
+        return label.kind >= Kind.FAILURE
+    return True
+
+
+def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: bool) -> None:
+    """Tell the run what follows an object's text: its tool calls, why it stopped, its data and its cost."""
+    reasons = list(stop_reasons(value, layout))
+    _note_usage(run, value, layout, place)
+    # In a closing result, tool calls have been made. In a message, they are still to be made.
+    looks_back = sums_up or place.closes_run or reasons or any(value[key] for key in layout.result)
+    if layout.role or not looks_back or (place.is_assistant and not sums_up):
+        for key in layout.tool_calls:
+            if is_filled(calls := value[key]) and (layout.role or not _have_results(calls)):
+                for call in calls if isinstance(calls, list) else [calls]:
+                    run.call_tool(_tool_name(call))
+    is_piece = place.label.kind is Kind.PIECE or layout.piece
+    is_done = _says_done(value, layout)
+    if is_done is False:
+        run.open(Span.TURN)
+    elif is_done:
+        run.close(Span.RUN)
+    elif is_piece and layout.stop and not reasons and run.turn.texts and not place.is_listed:
+        run.expect_stop()
+    for reason in reasons:
+        run.stop(reason)
+    if layout.role and place.is_assistant and (place.is_listed or value.get("status") == "completed"):
+        run.end_message()
+    if not place.path and status_of(value, layout).kind is Kind.NOTE:
+        run.open(Span.TURN)
+    for data in (*(value[key] for key in layout.structured), value.get("object")):
+        if data and isinstance(data, dict | list):
+            run.structured = data
+
+
+def _note(run: Run, value: Object, layout: Layout, label: Label, place: Place) -> None:
+    if not place.is_past:
+        run.fail(error_in(value))
+    for each in (value, *objects([value[key] for key in layout.wrapper])):
+        _note_usage(run, each, layout_of(each), place)
+    if plain_name(string(value.get("subtype"))) == "init":
+        run.open(Span.RUN)
+    if run.progress and "system" not in label.name.lower():
+        said = (string(value[key]) for key in (*layout.text, *layout.wrapper, *layout.status))
+        if text := next(filter(None, said), ""):
+            run.progress.status(text)
+
+
+def _says_done(value: Object, layout: Layout) -> bool | None:
+    for key in (*layout.done, *layout.partial):
+        if isinstance(value[key], bool):
+            return bool(value[key] == (key in layout.done))
+    flags = (_says_done(meta, layout_of(meta)) for meta in metadata_of(value, layout))
+    return next((flag for flag in flags if flag is not None), None)
+
+
+def _have_results(calls: Any) -> bool:
+    """Tell a list of the tools that were used from a list of those to call."""
+    return any(
+        call[key] is not None and plain_name(key).endswith(("result", "output"))
+        for call in objects(calls)
+        for key in call
+    )
+
+
+def _note_usage(run: Run, value: Object, layout: Layout, place: Place) -> None:
+    # A history may be sent many times, so each sending is counted apart.
+    where = (
+        place.label.name,
+        *(step for step in place.path if isinstance(step, str)),
+        place.is_listed and run.frame_number,
+    )
+    for key in layout.usage:
+        if isinstance(value[key], dict):
+            run.spend(value[key], (where, key))
+    if layout.session:
+        run.spend(value, where)
+    for key in layout.meta:
+        if isinstance(meta := value[key], dict):
+            _note_usage(run, meta, layout_of(meta), place.at(key))
+    if not place.is_past:
+        names = layout.trace or (("id",) if layout.choices or layout.usage else ())
+        run.trace_ref = next(filter(None, map(value.get, names)), run.trace_ref)
+
+
+def _tool_name(step: Any, depth: int = 2) -> str:
+    """Return the name of the tool in a call, wherever the framework puts it."""
+    if not isinstance(step, dict):
+        return ""
+    layout = layout_of(step)
+    own = [key for key in layout.id if plain_name(key) == "name"]
+    inner = (*layout.tool_name, *layout.tool_calls, *layout.wrapper, *layout.parts, "function", "start")
+    names = [
+        *(string(step[key]) for key in layout.tool_name),
+        *(_tool_name(step.get(key), depth - 1) for key in inner if depth),
+        *(string(step[key]) for key in own),
+    ]
+    return next(filter(None, names), "")
