@@ -16,6 +16,7 @@ from benchmarks._processes import new_process, rows_of
 TOPICS = {
     "recordings": "Right results",
     "streams": "Large replies",
+    "tiny_frames": "Tiny frames",
     "hook_tools": "Hook tools",
     "deadlines": "Time past the deadline",
     "fan_out": "Fan-out",

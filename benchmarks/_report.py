@@ -65,6 +65,12 @@ def near_floor(factor: float) -> Target:
     return Target(f"within {factor:g}x of the floor", lambda got: got["ours"] <= factor * got["floor"])
 
 
+def linear(at_a_tenth: float | None) -> Target | None:
+    if at_a_tenth is None:
+        return None
+    return Target(f"at most {LINEAR}x the size before", lambda got: got["ours"] <= LINEAR * at_a_tenth)
+
+
 def under(limit: float) -> Target:
     return Target(f"under {seconds(limit)}", lambda got: got["ours"] < limit)
 

@@ -11,7 +11,18 @@ from functools import partial
 
 from airflow_consult.contract import ManagedAgentTimeout
 from airflow_consult.devkit.emulators import Reply
-from benchmarks._clouds import A2A, AGENT_ENGINE, AGENTCORE, CORTEX, FOUNDRY, PROMPT, Cloud, clouds, echo
+from benchmarks._clouds import (
+    A2A,
+    AGENT_ENGINE,
+    AGENTCORE,
+    CORTEX,
+    FOUNDRY,
+    PROMPT,
+    Cloud,
+    Repeated,
+    clouds,
+    echo,
+)
 from benchmarks._contenders import Asker, both_agents, our_agent
 from benchmarks._harness import Plan, WrongResult, check
 from benchmarks._report import row, under
@@ -66,6 +77,8 @@ def rows(plan: Plan) -> Iterator[str]:
             yield on_agentcore(stall, pair)
             yield at_worst(stall, {name: lambda ask=ask: ask for name, ask in ours.items()})
 
+        yield from _while_decoding(plan, agentcore, pair["ours"])
+
         for cloud in others:
             cloud.echo_after(0)  # Now only the token can be what stalls.
         engine.set("overrides", {"token": Reply().stalled()})
@@ -74,6 +87,22 @@ def rows(plan: Plan) -> Iterator[str]:
         yield at_worst(
             "No token", {each.vendor.name: partial(our_agent, each) for each in (engine, cortex, foundry)}
         )
+
+
+def _while_decoding(plan: Plan, cloud: Cloud, ask: Asker) -> Iterator[str]:
+    """Send at once, just before the deadline, more than can be decoded in what is left."""
+    deadline = plan.size(3.0, quick=0.3)
+    row_bytes, event = b'{"id":4411,"sku":"pear","n":3},' * 10_000, b'data: {"n":1,"sku":"pear"}\n\n' * 10_000
+    replies = {
+        "60 MB of JSON rows": Reply(Repeated(b"[", row_bytes, 60_000_000 // len(row_bytes), b"{}]")),
+        "60 MB of events": Reply(
+            Repeated(b"", event, 60_000_000 // len(event)), content_type="text/event-stream"
+        ),
+    }
+    for what, reply in replies.items():
+        cloud.script(reply.after(deadline * 2 / 3))
+        overshoot = _our_overshoot(partial(ask, vendor_options={"max_response_bytes": 10**8}), deadline)
+        yield row(f"{what} arrive after two thirds of {deadline} s", {"ours": overshoot}, TARGET)
 
 
 def _our_overshoot(ask: Asker, deadline: float) -> float:

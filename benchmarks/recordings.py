@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,15 @@ from benchmarks._contenders import Asker, both_agents
 from benchmarks._harness import Plan
 from benchmarks._report import Target, row
 
-RECORDINGS = Path(__file__).parents[1] / "tests_integration" / "data" / "recordings"
+DATA = Path(__file__).parents[1] / "tests_integration" / "data"
+RECORDINGS = DATA / "recordings"
 
 
 def rows(plan: Plan) -> Iterator[str]:
     entries = json.loads((RECORDINGS / "index.json").read_bytes())
-    _judge([entry for entry in entries if entry["expected"].keys() & {"text", "bucket"}])
+    samples = {path.name: _samples(path) for path in sorted((DATA / "replies").glob("*.jsonl"))}
+    scored = [entry for entry in entries if entry["expected"].keys() & {"text", "bucket"}]
+    _judge([*scored, *chain(*samples.values())])
     groups = {
         "All recordings": entries,
         "Those that are not streams": [entry for entry in entries if not _is_stream(entry)],
@@ -25,6 +29,12 @@ def rows(plan: Plan) -> Iterator[str]:
     for title, group in groups.items():
         yield _score(f"{title}: answers", [entry for entry in group if "text" in entry["expected"]])
         yield _score(f"{title}: buckets", [entry for entry in group if "bucket" in entry["expected"]])
+    for name, group in samples.items():
+        yield _score(f"replies/{name}", group)
+
+
+def _samples(path: Path) -> list[dict[str, Any]]:
+    return [{"vendor": "amazon", "status": 200, **json.loads(line)} for line in path.read_text().splitlines()]
 
 
 def _judge(entries: list[dict[str, Any]]) -> None:
@@ -39,10 +49,12 @@ def _judge(entries: list[dict[str, Any]]) -> None:
         for entry in entries:
             # Platform errors go through `query`, which both sides can call.
             cloud = agentcore if entry["vendor"] == "amazon" else adk if _is_stream(entry) else custom
-            body = (RECORDINGS / entry["body_file"]).read_bytes()
+            body = (
+                entry["body"].encode() if "body" in entry else (RECORDINGS / entry["body_file"]).read_bytes()
+            )
             cloud.script(Reply([body], entry["status"], entry["content_type"], entry.get("headers", {})))
             entry["right"] = {
-                name: _outcome(ask, entry.get("options", {})) == entry["expected"]
+                name: entry["expected"] in _outcomes(ask, entry.get("options", {}))
                 for name, ask in agents[cloud.conn_id].items()
             }
 
@@ -52,11 +64,16 @@ def _is_stream(entry: dict[str, Any]) -> bool:
     return entry["status"] == 200 and (is_streamed or "event-stream" in entry["content_type"])
 
 
-def _outcome(ask: Asker, options: dict[str, Any]) -> dict[str, str]:
+def _outcomes(ask: Asker, options: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return each way to state what the call gave."""
     try:
-        return {"text": ask(vendor_options=options)}
+        text = ask(vendor_options=options)
     except Exception as error:
-        return {"bucket": bucket_of(error)}
+        return [{"bucket": bucket_of(error)}]
+    try:
+        return [{"text": text}, {"json": json.loads(text)}]
+    except ValueError:
+        return [{"text": text}]
 
 
 def _score(work: str, entries: list[dict[str, Any]]) -> str:

@@ -15,7 +15,7 @@ from airflow_consult.devkit.emulators import Reply
 from benchmarks._clouds import AGENTCORE, PROMPT, Cloud, Repeated, clouds
 from benchmarks._contenders import Asker, both_agents
 from benchmarks._harness import Job, Plan, WrongResult, timers
-from benchmarks._report import LINEAR, Target, memory, row
+from benchmarks._report import Target, linear, memory, row
 from benchmarks.floors.agentcore import bare_call
 
 MB = 1_000_000
@@ -67,15 +67,9 @@ def _growth(plan: Plan, cloud: Cloud, sizes: list[int], kind: str, askers: dict[
         taken = plan.medians(timers(jobs), 3 if size > 10 * MB else 7, warm_up=False)
         held = {name: job.peak_bytes() for name, job in jobs.items()}
         work = f"{memory(size)} {kind}"
-        yield row(f"{work}: time", {"apache": "cannot read it", **taken}, _linear(before.get("time")))
-        yield row(f"{work}: memory", held, _linear(before.get("memory")), unit=memory)
+        yield row(f"{work}: time", {"apache": "cannot read it", **taken}, linear(before.get("time")))
+        yield row(f"{work}: memory", held, linear(before.get("memory")), unit=memory)
         before = {"time": taken["ours"], "memory": held["ours"]}
-
-
-def _linear(at_a_tenth: float | None) -> Target | None:
-    if at_a_tenth is None:
-        return None
-    return Target(f"at most {LINEAR}x the size before", lambda got: got["ours"] <= LINEAR * at_a_tenth)
 
 
 def _event_stream(size: int) -> tuple[Reply, str]:

@@ -9,12 +9,12 @@ from typing import Any
 from airflow_consult.contract._errors import ManagedAgentInvocationError
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._failures import no_answer, too_deep
+from airflow_consult.contract.adapter.replies._failures import no_answer, too_deep, unreadable
 from airflow_consult.contract.adapter.replies._fields import field_of, narrowed
 from airflow_consult.contract.adapter.replies._frames import END, EventFrames
 from airflow_consult.contract.adapter.replies._json import data_in
 from airflow_consult.contract.adapter.replies._readers import VERBATIM, Reader, reader_named, reader_of
-from airflow_consult.contract.adapter.replies._reprs import from_repr
+from airflow_consult.contract.adapter.replies._reprs import from_repr, is_printed_object
 from airflow_consult.contract.adapter.replies._structure.markers import error_in
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress
 from airflow_consult.contract.adapter.replies._structure.reader import StructuralReader
@@ -97,8 +97,13 @@ class Stream:
             self._see_event_line(text)
             return
         # Reprs are slow to read, so a framework's reader is left to pick those that it needs.
-        is_left = self._reader and not self._is_in_doubt and text.startswith("{'")
-        decoded = None if is_left else data_in(text) or from_repr(text)
+        if self._reader and not self._is_in_doubt and text.startswith("{'"):
+            self._frames.append(text)
+            self._reader.see(text)
+            return
+        decoded = data_in(text) or from_repr(text)
+        if not (decoded or self._reader or self._has_prose) and is_printed_object(text):
+            raise unreadable(text)
         if decoded and self._is_event(decoded):
             self._see(decoded)
         elif isinstance(decoded, dict) and not self._has_prose and text.lstrip().startswith('{"'):
