@@ -106,7 +106,7 @@ def peers(session: nox.Session, peer: Path) -> None:
 @nox.session(requires=["wheels"])
 @on_airflow("2.11", "3.1", "3.2", "3.3", "newest")
 def deployment(session: nox.Session, airflow: Airflow) -> None:
-    """Test on a running scheduler, with workers and a triggerer."""
+    """Test on a running scheduler and triggerer, on SQLite or with "-- --database=postgres"."""
     install(session, airflow, packages_for(airflow), *requirements_of(SUITES / "deployment"))
     pytest(session, SUITES / "deployment", *session.posargs)
 

@@ -1,4 +1,7 @@
-"""Many consultations in one model step, beside Apache's toolset and beside raw threads."""
+"""Many consultations in one model step, beside Apache's toolset and beside raw threads.
+
+Each round has a new hook, client and connections, as a task does.
+"""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,9 +23,9 @@ def rows(plan: Plan) -> Iterator[str]:
     with clouds() as start:
         cloud = start(AGENTCORE)
         cloud.echo_after(seconds)
-        ours = partial(_in_one_step, ManagedAgentToolset(our_agent(cloud).client, tool_name="ask"))
-        apache = partial(_in_one_step, ApachesToolset(apaches_agent(cloud).client, tool_name="ask"))
-        floor = partial(_in_raw_threads, bare_call(cloud.connection, cloud.agent_id))
+        ours = partial(_in_one_step, lambda: ManagedAgentToolset(our_agent(cloud).client, tool_name="ask"))
+        apache = partial(_in_one_step, lambda: ApachesToolset(apaches_agent(cloud).client, tool_name="ask"))
+        floor = partial(_in_raw_threads, lambda: bare_call(cloud.connection, cloud.agent_id))
         for count, repeats, askers, target in (
             (plan.size(64, quick=16), 3, {"ours": ours, "apache": apache, "floor": floor}, beats_apache(7)),
             (plan.size(256, quick=32), 5, {"ours": ours, "floor": floor}, near_floor(1.5)),
@@ -30,14 +33,14 @@ def rows(plan: Plan) -> Iterator[str]:
             prompts = [f"Claim {number}?" for number in range(count)]
             answers = list(map(echo, prompts))
             contenders = {name: Job(partial(ask, prompts), answers).seconds for name, ask in askers.items()}
-            work = f"{count} consultations of {seconds} s in one model step"
+            work = f"{count} consultations of {seconds} s in one model step, on new connections"
             yield row(work, plan.medians(contenders, repeats), target)
 
 
-def _in_one_step(toolset: object, prompts: list[str]) -> list[str]:
-    return run_agent([toolset], [[("ask", {"prompt": prompt}) for prompt in prompts]])
+def _in_one_step(new_toolset: Callable[[], object], prompts: list[str]) -> list[str]:
+    return run_agent([new_toolset()], [[("ask", {"prompt": prompt}) for prompt in prompts]])
 
 
-def _in_raw_threads(ask: Callable[[str], str], prompts: list[str]) -> list[str]:
+def _in_raw_threads(new_client: Callable[[], Callable[[str], str]], prompts: list[str]) -> list[str]:
     with ThreadPoolExecutor(len(prompts)) as threads:
-        return list(threads.map(ask, prompts))
+        return list(threads.map(new_client(), prompts))

@@ -20,9 +20,12 @@ from pathlib import Path
 
 import psutil
 import pytest
+import sqlalchemy
 
 from airflow_consult.devkit.emulators.a2a import A2AEmulator
 from airflow_consult.devkit.emulators.agentcore import AgentCoreEmulator
+
+from ..dags.support import postgres
 
 HERE = Path(__file__).parent
 RELEASE = tuple(int(part) for part in version("apache-airflow").split(".")[:2])
@@ -37,6 +40,12 @@ else:
     TASKS, XCOMS = "task_instance", "xcom"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--database", choices=["sqlite", "postgres"], default="sqlite", help="Airflow's database"
+    )
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if "running_airflow" in item.fixturenames:
@@ -46,12 +55,16 @@ def pytest_collection_modifyitems(items):
 class Deployment:
     release = RELEASE
 
-    def __init__(self, home):
+    def __init__(self, home, database_url):
         self.home, self._components = home, {}
+        self._database = sqlalchemy.create_engine(database_url, poolclass=sqlalchemy.pool.NullPool)
+        self.is_sqlite = database_url.startswith("sqlite")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self._api_port = probe.getsockname()[1]
         settings = {
-            "core__executor": "LocalExecutor" if IS_AIRFLOW_3 else "SequentialExecutor",
+            "core__executor": "SequentialExecutor"
+            if self.is_sqlite and not IS_AIRFLOW_3
+            else "LocalExecutor",
             "core__parallelism": "2",
             "core__load_examples": "false",
             "core__dags_are_paused_at_creation": "false",
@@ -59,7 +72,7 @@ class Deployment:
             "core__hostname_callable": "socket.gethostname",
             "core__execution_api_server_url": f"http://127.0.0.1:{self._api_port}/execution/",
             "api_auth__jwt_secret": secrets.token_hex(64),
-            "database__sql_alchemy_conn": f"sqlite:///{home / 'airflow.db'}?timeout=60",
+            "database__sql_alchemy_conn": database_url,
             "scheduler__job_heartbeat_sec": "1",
             "workers__min_heartbeat_interval": "1",
         }
@@ -79,7 +92,8 @@ class Deployment:
         for name in ("operator_dags.py", "toolset_dags.py")[: 2 if IS_AIRFLOW_3 else 1]:
             shutil.copy(HERE / "dag_files" / name, self.home / "dags")
         self.airflow("db", "migrate")
-        self.sql("pragma journal_mode = wal")
+        if self.is_sqlite:
+            self.sql("pragma journal_mode = wal")
         (self.home / "connections.json").write_text(json.dumps(connections))
         self.airflow("connections", "import", self.home / "connections.json")
         self.airflow("pools", "set", "one_slot", "1", "Shows that a deferred task holds no slot")
@@ -89,6 +103,24 @@ class Deployment:
     def airflow(self, *arguments):
         done = subprocess.run(["airflow", *arguments], env=self._environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
+
+    @contextlib.contextmanager
+    def repeatable(self, *arguments):
+        """Give a function that runs this command in a process that has Airflow loaded, and so at once."""
+        loop = (
+            "import sys; from airflow.cli.cli_parser import get_parser; args = get_parser().parse_args()\n"
+            "for _ in sys.stdin: args.func(args); print('done', flush=True)"
+        )
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(
+            [sys.executable, "-c", loop, *arguments], env=self._environment, **pipes
+        ) as cli:
+
+            def run():
+                print(file=cli.stdin, flush=True)
+                assert "done\n" in iter(cli.stdout.readline, "")
+
+            yield run
 
     def start(self, component):
         # The log servers would listen on every interface.
@@ -130,8 +162,10 @@ class Deployment:
         return addresses
 
     def sql(self, statement, *parameters):
-        with contextlib.closing(sqlite3.connect(self.home / "airflow.db", timeout=60)) as database, database:
-            return database.execute(statement, parameters).fetchall()
+        with self._database.begin() as database:
+            marks = statement if self.is_sqlite else statement.replace("%", "%%").replace("?", "%s")
+            result = database.exec_driver_sql(marks, parameters)
+            return [tuple(row) for row in result] if result.returns_rows else []
 
     def until(self, what, condition):
         give_up = time.monotonic() + PATIENCE_SECONDS
@@ -152,7 +186,7 @@ class DagRun:
         self.deployment, self.dag_id, self.run_id = deployment, dag_id, run_id
 
     def tasks(self, column="state"):
-        query = f"select {column} from {TASKS} where run_id = ? order by task_id, map_index"
+        query = f"select {column} from {TASKS} as task where run_id = ? order by task_id, map_index"
         return [value for (value,) in self.deployment.sql(query, self.run_id)]
 
     def until_deferred(self):
@@ -166,7 +200,9 @@ class DagRun:
         return self.tasks()
 
     def xcoms(self, key="return_value"):
-        query = f"select value from {XCOMS} where run_id = ? and key = ? order by task_id, map_index"
+        is_binary = not (IS_AIRFLOW_3 or self.deployment.is_sqlite)
+        value = "convert_from(value, 'UTF8')" if is_binary else "cast(value as text)"
+        query = f"select {value} from {XCOMS} where run_id = ? and key = ? order by task_id, map_index"
         return [json.loads(value) for (value,) in self.deployment.sql(query, self.run_id, key)]
 
     def log(self):
@@ -191,7 +227,16 @@ def platforms():
 
 
 @pytest.fixture(scope="session")
-def running_airflow(tmp_path_factory, platforms):
+def database_url(request, tmp_path_factory):
+    if request.config.getoption("--database") == "sqlite":
+        yield f"sqlite:///{tmp_path_factory.mktemp('database') / 'airflow.db'}?timeout=60"
+    else:
+        with postgres.server() as port:
+            yield f"postgresql+psycopg2://analyst@127.0.0.1:{port}/postgres"
+
+
+@pytest.fixture(scope="session")
+def running_airflow(tmp_path_factory, platforms, database_url):
     home = tmp_path_factory.mktemp("airflow")
     connections = {name: emulator.connection for name, emulator in platforms.items()}
     connections["model"] = {"conn_type": "pydanticai"}
@@ -199,7 +244,7 @@ def running_airflow(tmp_path_factory, platforms):
         with contextlib.closing(sqlite3.connect(home / f"{tenant}.db")) as database:
             database.executescript(f"create table tenant as select '{tenant}' as name")
         connections[f"{tenant}_db"] = {"conn_type": "sqlite", "host": str(home / f"{tenant}.db")}
-    with contextlib.closing(Deployment(home)) as deployment:
+    with contextlib.closing(Deployment(home, database_url)) as deployment:
         deployment.install(connections)
         for component in ("api-server", "scheduler", "triggerer")[0 if IS_AIRFLOW_3 else 1 :]:
             deployment.start(component)

@@ -1,5 +1,8 @@
 """ManagedAgentOperator on a running Airflow."""
 
+import random
+import time
+
 import pytest
 
 
@@ -113,4 +116,39 @@ def test_parsing_again_changes_no_dag(deployment):
     before = deployment.sql(hashes)
     deployment.airflow("dags", "reserialize")
     assert deployment.sql(hashes) == before
-    assert not deployment.sql("select dag_id from serialized_dag where data like '% at 0x%'")
+    assert not deployment.sql("select dag_id from serialized_dag where cast(data as text) like '% at 0x%'")
+
+
+def test_a_task_that_is_cleared_at_random_moments_only_ever_gives_its_own_answer(deployment, claims):
+    rng, run = random.Random(7), deployment.trigger("cleared_often")
+    claims.script(lambda asked: claims.answer(asked.prompt).after(rng.uniform(0, 1.5)))
+
+    def until_it_has(*states):
+        deployment.until(f"the task is {states[0]}", lambda: run.tasks()[0] in (*states, "failed"))
+
+    with deployment.repeatable("tasks", "clear", "cleared_often", "--yes") as clear:
+        for number in range(50):
+            until_it_has("deferred", "success")
+            time.sleep(rng.uniform(0, 2))
+            clear()
+            if number % 2:
+                until_it_has("success")
+                assert run.tasks() == ["success"], run.log()[-5000:]
+                clear()
+    assert run.outcome() == ["success"]
+    successes = [line.split(" got ") for line in (deployment.home / "successes").read_text().splitlines()]
+    assert len(successes) > 25
+    assert [(own, got) for own, got in successes if own != got] == []
+
+
+def test_an_answer_with_a_nul_is_stored(deployment, claims):
+    claims.script(claims.answer("Pay\0 40."))
+    run = deployment.trigger("blocking")
+    assert (run.outcome(), run.xcoms()) == (["success"], ["Pay\ufffd 40."])
+
+
+def test_tasks_share_a_cool_down_past_a_hung_primary(deployment, claims):
+    claims.script(claims.answer("Too late.").stalled())
+    run = deployment.trigger("shared_cooldown")
+    assert run.outcome() == ["success"] * 5, run.log()
+    assert len(claims.invocations) == 1

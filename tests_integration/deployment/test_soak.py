@@ -1,4 +1,7 @@
-"""Ten thousand calls to all five platforms, with seeded faults: no wrong answer, and nothing left behind."""
+"""Ten thousand calls to all five platforms, with seeded faults, on a machine that is short of everything.
+
+No answer is wrong, no request runs twice, and nothing is left behind.
+"""
 
 import asyncio
 import collections
@@ -6,10 +9,14 @@ import contextlib
 import gc
 import json
 import logging
+import multiprocessing
+import os
 import random
+import resource
 import subprocess
 import sys
 import threading
+import time
 from subprocess import PIPE
 
 import psutil
@@ -30,7 +37,8 @@ from airflow_consult.google import AgentEngineHook
 from airflow_consult.snowflake import CortexAgentHook
 
 ROUNDS, CALLS_PER_ROUND, AT_ONCE = 10, 1000, 16
-SHORT_WAIT = 1.0
+SHORT_WAIT = 2.0
+BURSTS = {"amazon": 1000, "a2a": 1000, "google": 220}
 PLATFORMS = {
     "amazon": (AgentCoreEmulator, BedrockAgentCoreHook),
     "google": (AgentEngineEmulator, AgentEngineHook),
@@ -61,38 +69,142 @@ def behaviour(platform, prompt):
     return outcomes, reply
 
 
+class Clouds:
+    """The emulators. They have a process of their own, so that their records do not count."""
+
+    def __init__(self, stack):
+        self.all = {name: stack.enter_context(emulator()) for name, (emulator, _) in PLATFORMS.items()}
+        self.burst_is_in = threading.Event()
+        for name, cloud in self.all.items():
+            cloud.script(lambda asked, name=name: self.reply(name, asked.prompt))
+        threading.Thread(target=self.refuse_releases_at_times, daemon=True).start()
+
+    def reply(self, name, prompt):
+        cloud, text = self.all[name], f"{name}: {prompt}"
+        if prompt.startswith("burst"):  # None is answered before all have arrived.
+            if (
+                sum(each.prompt.startswith("burst") for each in cloud.invocations[-BURSTS[name] :])
+                == BURSTS[name]
+            ):
+                self.burst_is_in.set()
+            return cloud.answer(text if self.burst_is_in.wait(120) else "Some calls were queued.")
+        return cloud.answer(text) if prompt.startswith("plain") else behaviour(name, prompt)[1](cloud, text)
+
+    def refuse_releases_at_times(self):
+        while True:
+            for name, cloud in self.all.items():
+                cloud.release_reply = cloud.busy() if name == "amazon" else cloud.failure("unavailable")
+                time.sleep(0.1)
+                cloud.release_reply = None
+                time.sleep(0.1)
+
+    def environment(self):
+        return {
+            key: value for name, cloud in self.all.items() for key, value in cloud.environment(name).items()
+        }
+
+    def rotate(self):
+        for cloud in self.all.values():
+            cloud.rotate_credentials()
+        return self.environment()
+
+    def forget(self):
+        for cloud in self.all.values():
+            with contextlib.suppress(NotImplementedError):
+                cloud.forget_connections()
+
+    def faults(self):
+        """Return what each has left open, and the prompts that it got more than once."""
+        self.burst_is_in.clear()
+        eventually(lambda: not any(cloud.in_flight or cloud.open_sessions for cloud in self.all.values()))
+        found = {}
+        for name, cloud in self.all.items():
+            asked = collections.Counter(each.prompt for each in cloud.invocations)
+            twice = [prompt for prompt, count in asked.items() if count > 1]
+            if cloud.open_sessions or cloud.in_flight or twice:
+                found[name] = {
+                    "open": sorted(cloud.open_sessions),
+                    "in flight": cloud.in_flight,
+                    "twice": twice,
+                }
+        return found
+
+
 def serve():
-    """Run the emulators. They have a process of their own, so that their records do not count."""
     loopback.guard()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with contextlib.ExitStack() as stack:
-        clouds = {name: stack.enter_context(emulator()) for name, (emulator, _) in PLATFORMS.items()}
-        environment = {}
-        for name, cloud in clouds.items():
-            cloud.script(
-                lambda i, name=name: behaviour(name, i.prompt)[1](clouds[name], f"{name}: {i.prompt}")
-            )
-            environment |= cloud.environment(name)
-        print(json.dumps(environment), flush=True)
-        for _ in sys.stdin:
-            eventually(lambda: not any(cloud.in_flight for cloud in clouds.values()))
-            left = {name: len(cloud.open_sessions) + cloud.in_flight for name, cloud in clouds.items()}
-            print(json.dumps(left), flush=True)
+        clouds = Clouds(stack)
+        for command in sys.stdin:
+            print(json.dumps(getattr(clouds, command.strip())()), flush=True)
 
 
 @pytest.fixture
-def left_open(monkeypatch):
-    """Start the emulators, and give a function that counts the sessions and requests that each has open."""
-    with subprocess.Popen([sys.executable, __file__], stdin=PIPE, stdout=PIPE, text=True) as clouds:
-        for variable, value in json.loads(clouds.stdout.readline()).items():
+def clouds(monkeypatch):
+    """Start the emulators, and give a function that calls a method of their :class:`Clouds`."""
+    with subprocess.Popen([sys.executable, __file__], stdin=PIPE, stdout=PIPE, text=True) as process:
+
+        def clouds(command):
+            print(command, file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        for variable, value in clouds("environment").items():
             monkeypatch.setenv(variable, value)
-
-        def left_open():
-            print(file=clouds.stdin, flush=True)
-            return json.loads(clouds.stdout.readline())
-
         logging.disable(logging.WARNING)  # pytest would keep every record.
-        yield left_open
+        yield clouds
         logging.disable(logging.NOTSET)
+
+
+@pytest.fixture
+def agents(clouds):
+    """The agents, in a process with 1,024 descriptors, beside another that takes all the CPU it can."""
+    agents = {name: hook(name).agent(emulator.agent_id) for name, (emulator, hook) in PLATFORMS.items()}
+    ask_plainly(agents, "warm up")  # No short deadline should be spent on imports.
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, limits[1]))
+        yield agents
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        hog.kill()
+
+
+@pytest.fixture
+def rotate(clouds, monkeypatch):
+    """Give a function that changes all credentials, on the platforms and in the connections at one stroke."""
+    rotating = threading.Lock()
+    for _, hook in PLATFORMS.values():
+
+        def get_connection(conn_id, look_up=hook.get_connection):
+            with rotating:
+                return look_up(conn_id)
+
+        monkeypatch.setattr(hook, "get_connection", staticmethod(get_connection))
+
+    def rotate():
+        with rotating:
+            os.environ.update(clouds("rotate"))
+
+    return rotate
+
+
+def ask_plainly(agents, words):
+    for name, agent in agents.items():
+        prompt = f"plain {words}"
+        assert agent.invoke(ManagedAgentRequest(prompt=prompt, timeout=60)).text == f"{name}: {prompt}"
+
+
+def ask_from_forks(agents, round_number):
+    def ask(process):
+        for number in range(3):
+            ask_plainly(agents, f"{round_number}.{process}.{number}")
+
+    children = [multiprocessing.get_context("fork").Process(target=ask, args=[n]) for n in range(2)]
+    for child in children:
+        child.start()
+    ask("parent")
+    for child in children:
+        child.join()
+        assert child.exitcode == 0
 
 
 async def one_call(agents, number):
@@ -113,15 +225,21 @@ async def one_call(agents, number):
         async with asyncio.timeout(cancel_after):
             response = await client.ainvoke(ManagedAgentRequest(prompt=prompt, timeout=timeout))
     except Exception as error:
+        if "credentials" in str(error) and error.never_ran:  # They have just been rotated.
+            return "refused"
         assert bucket_of(error) in expected, f"{prompt} to {first}: {error!r}"  # noqa: PT017
         return bucket_of(error)
+    if response.failures:  # A primary whose credentials have just been rotated fails too.
+        expected, answerer = {"answer"}, second
     assert (expected, response.text) == ({"answer"}, f"{answerer}: {prompt}")
     return "answer"
 
 
-async def one_round(agents, numbers, outcomes):
+async def one_round(agents, numbers, outcomes, rotate):
     async def work():
         for number in numbers:
+            if number % CALLS_PER_ROUND == CALLS_PER_ROUND // 2:
+                rotate()
             outcomes[await one_call(agents, number)] += 1
 
     await asyncio.gather(*(work() for _ in range(AT_ONCE)))
@@ -134,17 +252,17 @@ def footprint():
     return process.num_threads(), process.num_fds(), process.memory_info().rss // 2**20
 
 
-def test_soak(left_open):
-    agents = {name: hook(name).agent(emulator.agent_id) for name, (emulator, hook) in PLATFORMS.items()}
-    for agent in agents.values():  # No short deadline should be spent on imports.
-        with contextlib.suppress(Exception):
-            agent.invoke(ManagedAgentRequest(prompt="warm up", timeout=60))
-
-    outcomes, footprints = collections.Counter(), []
+@pytest.mark.timeout(1800)
+def test_soak(clouds, agents, rotate, monkeypatch):
+    outcomes, footprints, monotonic = collections.Counter(), [], time.monotonic
     for start in range(0, ROUNDS * CALLS_PER_ROUND, CALLS_PER_ROUND):
-        asyncio.run(one_round(agents, iter(range(start, start + CALLS_PER_ROUND)), outcomes))
+        asyncio.run(one_round(agents, iter(range(start, start + CALLS_PER_ROUND)), outcomes, rotate))
         footprints.append(footprint())
-        assert left_open() == dict.fromkeys(PLATFORMS, 0)
+        # Minutes of silence pass, in which a NAT forgets every connection.
+        clouds("forget")
+        monkeypatch.setattr(time, "monotonic", lambda start=start: monotonic() + start + 400)
+        ask_from_forks(agents, start)
+        assert not clouds("faults")
 
     print(f"Outcomes: {dict(outcomes)}\nThreads, descriptors and MiB after each round: {footprints}")
     (threads, descriptors, memory), last = footprints[1], footprints[-1]
@@ -152,6 +270,20 @@ def test_soak(left_open):
     assert last[0] <= threads + AT_ONCE
     assert last[1] <= descriptors + 2 * AT_ONCE
     assert last[2] <= memory + 8
+    assert outcomes["refused"] < 0.05 * outcomes.total()
+
+
+@pytest.mark.parametrize("name", BURSTS)
+def test_a_burst(clouds, agents, name):
+    prompts, before = [f"burst {number}" for number in range(BURSTS[name])], footprint()[1]
+
+    async def ask_all():
+        requests = [ManagedAgentRequest(prompt=prompt, timeout=150) for prompt in prompts]
+        return await asyncio.gather(*map(agents[name].ainvoke, requests))
+
+    assert [response.text for response in asyncio.run(ask_all())] == [f"{name}: {each}" for each in prompts]
+    assert not clouds("faults")
+    assert footprint()[1] <= before + 100
 
 
 if __name__ == "__main__":

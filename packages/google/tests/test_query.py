@@ -113,10 +113,10 @@ def test_langgraph_takes_messages_inside_its_input(start, ask):
 @pytest.mark.parametrize("options", [{}, {"class_method": "query"}])
 def test_a_custom_agent_may_take_messages(start, ask, options):
     def query(input=None, messages=()):
-        return {"received": messages}
+        return f"{messages == HISTORY}."
 
     start(app=app(query))
-    assert ask(messages=HISTORY, options=options).structured == {"received": HISTORY}
+    assert ask(messages=HISTORY, options=options).text == "True."
 
 
 @pytest.mark.parametrize("framework", ["langchain", "ag2", "llama-index", "custom"])

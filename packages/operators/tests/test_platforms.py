@@ -42,7 +42,7 @@ def test_a_rejection_stays_one(platform):
 def test_a_late_run_is_cancelled(platform, monkeypatch):
     emulator, deferred = platform
     emulator.script(emulator.answer("Late.").stalled())
-    asking = deferred()
+    asking = deferred(timeout=900)
     asking.defer()
     monkeypatch.setattr(time, "time", lambda now=time.time: now() + 1800)
     with pytest.raises(ManagedAgentTimeout):

@@ -9,6 +9,7 @@ from airflow import DAG
 from pydantic import BaseModel
 
 from airflow_consult.a2a import A2AAgentHook
+from airflow_consult.contract import FailoverManagedAgentClient
 from airflow_consult.devkit.scripted import ScriptedClient
 from airflow_consult.operators import ManagedAgentOperator
 
@@ -28,6 +29,11 @@ def crash_on_first_resumption(context):
     marker.touch()
 
 
+def record_success(context, result):
+    with Path(os.environ["AIRFLOW_HOME"], "successes").open("a") as successes:
+        print(f"Try {context['ti'].try_number} got {result}", file=successes)
+
+
 def describe_the_guard(request):
     return "guarded" if hasattr(sys.modules.get("sitecustomize"), "refuse_other_interfaces") else "open"
 
@@ -43,6 +49,21 @@ with DAG("deadline", schedule=None):
 
 with DAG("cleared", schedule=None):
     ManagedAgentOperator(task_id="ask", agent=claims, **deferring)
+
+with DAG("cleared_often", schedule=None):
+    ManagedAgentOperator(
+        task_id="ask",
+        agent=claims,
+        prompt="Try {{ ti.try_number }}",
+        deferrable=True,
+        poll_interval=0.5,
+        post_execute=record_success,
+    )
+
+with DAG("shared_cooldown", schedule=None):
+    members = [claims, A2AAgentHook("north").agent("/")]
+    group = FailoverManagedAgentClient(members, total_timeout=10, cooldown=600, share_cooldown=True)
+    ManagedAgentOperator.partial(task_id="ask", agent=group, pool="one_slot").expand(prompt=list("abcde"))
 
 with DAG("retried", schedule=None):
     ManagedAgentOperator(

@@ -5,27 +5,30 @@ from types import SimpleNamespace
 import pytest
 from a2a import helpers
 from a2a.server.request_handlers import DefaultRequestHandler
-from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
+from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
 from a2a.server.tasks import InMemoryTaskStore
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface
 from starlette.applications import Starlette
 
 
-@pytest.fixture(params=["1.0", "0.3"], ids=["1.0", "0.3-compatibility"])
+@pytest.fixture(params=["JSONRPC 1.0", "JSONRPC 0.3", "HTTP+JSON 1.0", "HTTP+JSON 0.3"])
 def sdk(request):
+    binding, version = request.param.split()
+
     def app(executor, url):
+        interfaces = [
+            AgentInterface(url=url, protocol_binding="GRPC", protocol_version="1.0"),
+            AgentInterface(url=url, protocol_binding=binding, protocol_version=version),
+        ]
         card = AgentCard(
-            name="Claims",
-            version="1",
-            capabilities=AgentCapabilities(),
-            supported_interfaces=[
-                AgentInterface(url=f"{url}/rest", protocol_binding="HTTP+JSON", protocol_version="1.0"),
-                AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=request.param),
-            ],
+            name="Claims", version="1", capabilities=AgentCapabilities(), supported_interfaces=interfaces
         )
         handler = DefaultRequestHandler(executor, InMemoryTaskStore(), card)
-        rpc = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=request.param == "0.3")
-        return Starlette(routes=[*create_agent_card_routes(card), *rpc])
+        if binding == "JSONRPC":
+            routes = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=version == "0.3")
+        else:
+            routes = create_rest_routes(handler, enable_v0_3_compat=version == "0.3")
+        return Starlette(routes=[*create_agent_card_routes(card), *routes])
 
     return SimpleNamespace(
         app=app,

@@ -4,26 +4,28 @@ from types import SimpleNamespace
 
 import pytest
 from a2a import utils
-from a2a.server.apps import A2AStarletteApplication
+from a2a.server.apps import A2ARESTFastAPIApplication, A2AStarletteApplication
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.tasks import InMemoryTaskStore
 from a2a.types import AgentCapabilities, AgentCard, DataPart, FilePart, FileWithUri, Part, TextPart
 
 
-@pytest.fixture
-def sdk():
+@pytest.fixture(params=["JSONRPC", "HTTP+JSON"])
+def sdk(request):
     def app(executor, url):
         card = AgentCard(
             name="Claims",
             description="Judges claims.",
             version="1",
             url=url,
+            preferred_transport=request.param,
             capabilities=AgentCapabilities(),
             default_input_modes=["text"],
             default_output_modes=["text"],
             skills=[],
         )
-        return A2AStarletteApplication(card, DefaultRequestHandler(executor, InMemoryTaskStore())).build()
+        kind = A2AStarletteApplication if request.param == "JSONRPC" else A2ARESTFastAPIApplication
+        return kind(card, DefaultRequestHandler(executor, InMemoryTaskStore())).build()
 
     return SimpleNamespace(
         app=app,

@@ -1,20 +1,17 @@
-"""A real ``BedrockAgentCoreApp`` and Strands agent, with a scripted model, behind the emulator."""
+"""AWS's own servers around a real Strands agent, with a scripted model."""
 
 import json
-import socket
-import threading
 
-import httpx2
 import pytest
-import uvicorn
+from ag_ui_strands import StrandsAgent
 from bedrock_agentcore.runtime import BedrockAgentCoreApp
+from bedrock_agentcore.runtime.a2a import build_a2a_app
+from bedrock_agentcore.runtime.ag_ui import build_ag_ui_app
 from strands import Agent, tool
 from strands.models import Model
+from strands.multiagent.a2a.executor import StrandsA2AExecutor
 
-from airflow_consult.amazon import BedrockAgentCoreHook
-from airflow_consult.contract import ManagedAgentRequest, ManagedAgentUsage, bucket_of
-from airflow_consult.devkit.emulators import Reply
-from airflow_consult.devkit.emulators.agentcore import AgentCoreEmulator
+from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentUsage, bucket_of
 
 ANSWER = "Claim 4411 is covered ✓\u2028in full."
 
@@ -58,10 +55,21 @@ class ScriptedModel(Model):
         yield {"metadata": {"usage": usage, "metrics": {"latencyMs": 1}}}
 
 
+def new_agent():
+    settings = {"name": "Claims", "description": "Judges claims.", "system_prompt": "A secret."}
+    return Agent(ScriptedModel(), tools=[lookup], callback_handler=None, **settings)
+
+
+def app_of(entrypoint):
+    app = BedrockAgentCoreApp()
+    app.entrypoint(entrypoint)
+    return app
+
+
 def entrypoint(payload):
     """The payload's one key names the way in which the agent's author returns the result."""
     [(style, prompt)] = payload.items()
-    agent = Agent(ScriptedModel(), tools=[lookup], system_prompt="A secret.", callback_handler=None)
+    agent = new_agent()
     if style == "stream":
         return agent.stream_async(prompt)
     result = agent(prompt)
@@ -70,36 +78,10 @@ def entrypoint(payload):
     )
 
 
-@pytest.fixture(scope="module")
-def container():
-    app = BedrockAgentCoreApp()
-    app.entrypoint(entrypoint)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="critical"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}/invocations"
-        server.should_exit = True
-        thread.join()
-
-
 @pytest.fixture
-def consult(container, monkeypatch):
-    def forward(invocation):
-        reply = httpx2.post(container, json=invocation.body, timeout=60)
-        if not reply.is_success:
-            return emulator.container_error(reply.status_code)
-        return Reply([reply.content], content_type=reply.headers["content-type"]).in_pieces(13)
-
-    def consult(style, ending):
-        agent = BedrockAgentCoreHook("aws").agent(emulator.agent_id, input_key=style)
-        return agent.invoke(ManagedAgentRequest(prompt=ending))
-
-    with AgentCoreEmulator() as emulator:
-        emulator.script(forward)
-        monkeypatch.setenv("AIRFLOW_CONN_AWS", json.dumps(emulator.connection))
-        yield consult
-        assert not emulator.open_sessions
+def consult(deploy):
+    consult = deploy(lambda: app_of(entrypoint))
+    return lambda style, ending: consult(ending, input_key=style)
 
 
 @pytest.mark.parametrize("style", ["stream", "message", "nested", "result"])
@@ -124,3 +106,35 @@ def test_failures_reach_their_bucket(consult, style, ending, bucket):
     with pytest.raises(Exception, match=r"claims-|RuntimeClientError") as caught:
         consult(style, ending)
     assert bucket_of(caught.value) == bucket
+
+
+def test_an_entrypoint_gets_nested_fields_headers_and_its_session(deploy):
+    tenant = "X-Amzn-Bedrock-AgentCore-Runtime-Custom-Tenant"
+
+    def entrypoint(payload, context):
+        headers = {name.lower(): value for name, value in context.request_headers.items()}
+        same_session = payload["sid"] == context.session_id
+        return f"{payload['input']['prompt']} {payload['actor']} {headers[tenant.lower()]} {same_session}"
+
+    options = {"inputs": {"actor": "ann"}, "session_key": "sid", "headers": {tenant: "acme"}}
+    consult = deploy(lambda: app_of(entrypoint))
+    assert consult("Hi", input_key="input.prompt", **options).text == "Hi ann acme True"
+
+
+def test_messages_can_be_handed_straight_to_the_agent(deploy):
+    consult = deploy(lambda: app_of(lambda payload: new_agent().stream_async(payload["messages"])))
+    assert consult([{"role": "user", "content": "end_turn"}]).text == ANSWER
+
+
+@pytest.mark.parametrize(
+    ("protocol", "path", "build_app"),
+    [
+        ("a2a", "/", lambda: build_a2a_app(StrandsA2AExecutor(new_agent()))),
+        ("ag_ui", "/invocations", lambda: build_ag_ui_app(StrandsAgent(new_agent(), name="claims"))),
+    ],
+)
+def test_a_protocol_is_reached_with_its_option_and_named_without_it(deploy, protocol, path, build_app):
+    consult = deploy(build_app, path)
+    assert consult("end_turn", protocol=protocol).text.strip() == ANSWER
+    with pytest.raises(ManagedAgentInvocationError, match=rf'protocol=.*"{protocol}"'):
+        consult("end_turn")

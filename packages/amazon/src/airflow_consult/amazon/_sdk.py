@@ -75,5 +75,5 @@ class BedrockAgentCoreHook(BaseHook):
             config=self.config,
         )
         if connection and not hook.conn_config.conn_id:  # Apache's hook would use the worker's credentials.
-            raise exceptions.AirflowException(f"The connection {self.aws_conn_id!r} could not be read again.")
+            raise ConnectionError(f"The connection {self.aws_conn_id!r} could not be read again.")
         return hook

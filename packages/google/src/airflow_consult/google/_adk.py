@@ -70,6 +70,7 @@ class Sessions:
 
     def open(self) -> str:
         """Create a session, which is deleted when the call ends unless the caller learns its id."""
+        self._engine.service.authorization()  # Without a token nothing is opened, so nothing is owed.
         self._call.release_session("the session", self._delete)
         with self._opening:
             return self._open()

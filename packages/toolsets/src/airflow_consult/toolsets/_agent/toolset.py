@@ -13,11 +13,12 @@ from pydantic_ai.toolsets import ToolsetTool
 
 from airflow_consult.contract import ManagedAgentClient, ManagedAgentRef, ManagedAgentRequest, _telemetry
 from airflow_consult.contract._checks import check_flag, check_seconds
-from airflow_consult.contract._client import check_client, check_options, describe, job_for, ref_of
+from airflow_consult.contract._client import JobClient, check_client, check_options, describe, job_for, ref_of
 from airflow_consult.contract._compat.hooks import connection_id
 from airflow_consult.contract._errors import bucket_of, empty_answer, timed_out
 from airflow_consult.contract._runtime.threads import ThreadJob
 from airflow_consult.contract._wrappers import agent_behind, rendered, templates_in
+from airflow_consult.toolsets._agent.sessions import KEEP_SESSION, keeping_no_session
 from airflow_consult.toolsets._fingerprint import fingerprint
 from airflow_consult.toolsets._results.writing import DEFAULT_MAX_RESULT_CHARS, json_for_model, text_for_model
 from airflow_consult.toolsets._slots import holding_slot
@@ -188,7 +189,7 @@ class ManagedAgentToolset(BaseManagedAgentToolset):
         )
         check_client(client)
         check_flag("replayable", replayable)
-        self._client, self.replayable = client, replayable
+        self._client, self._consulted, self.replayable = client, keeping_no_session(client), replayable
         # Every request is this one with another prompt, so a bad option is refused here.
         self._request = ManagedAgentRequest(
             prompt="?", timeout=timeout, vendor_options={} if vendor_options is None else vendor_options
@@ -215,11 +216,11 @@ class ManagedAgentToolset(BaseManagedAgentToolset):
         """Return the answer's text. Cancelling aborts the call and releases its session."""
         if self._overrides(ManagedAgentToolset, "invoke_sync"):
             return str(await super().invoke(prompt))
-        return (await job_for(self._client, self._asking(prompt)).aresult()).text
+        return (await job_for(self._consulted, self._asking(prompt)).aresult()).text
 
     def invoke_sync(self, prompt: str) -> str:
         """Return the answer's text, blocking."""
-        return job_for(self._client, self._asking(prompt)).result().text
+        return job_for(self._consulted, self._asking(prompt)).result().text
 
     def reach(self) -> list[ToolReach]:
         """Describe the tool, without reading a connection or sending anything."""
@@ -229,10 +230,14 @@ class ManagedAgentToolset(BaseManagedAgentToolset):
         return await self.invoke(prompt)  # The request carries the deadline, which is per member.
 
     def _asking(self, prompt: str) -> ManagedAgentRequest:
-        return dataclasses.replace(self._request, prompt=prompt)
+        options = self._request.vendor_options
+        if options.get(KEEP_SESSION) and isinstance(self._client, JobClient):
+            options = {**options, KEEP_SESSION: False}
+        return dataclasses.replace(self._request, prompt=prompt, vendor_options=options)
 
     def _render(self, render: Callable[[str], str]) -> None:
         self._client = rendered(self._client, render)
+        self._consulted = keeping_no_session(self._client)
 
     def _destination(self) -> object:
         return [_agents_of(self._client), self._request.vendor_options]

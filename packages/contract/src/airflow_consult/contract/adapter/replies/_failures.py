@@ -31,7 +31,8 @@ _FINISHED = frozenset(
 )
 _FOR_A_TOOL = re.compile(r"(tool|function)(use|calls?|execution|result)")
 _PASSING = re.compile(
-    r"throttl|ratelimit|toomanyrequests|resourceexhausted|unavailable|overloaded|timeout|deadlineexceeded"
+    r"throttl|ratelimit|toomanyrequests|resourceexhausted|unavailable|overloaded|deadlineexceeded"
+    r"|timeout(?!exceeded)"  # A harness's own time limit would stop the next run too.
     r"|servererror|internalserver|^aborted$|connect(ion)?(reset|closed)?error|modelnotready"
     r"|modelstreamerror|modelnetwork|retryablemodel|emptytooluse"
     r"|malformed(functioncall|tooluse|modeloutput)|unexpectedtoolcall|returnednocontent"

@@ -1,0 +1,22 @@
+"""A tool returns only text, so a session that an agent kept open would have an id that nobody knows."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+from airflow_consult.contract import BoundManagedAgent, FailoverManagedAgentClient
+from airflow_consult.contract._values import FrozenMapping
+
+KEEP_SESSION = "keep_session"
+
+
+def keeping_no_session(client: Any) -> Any:
+    """Return ``client`` without that option. A wrapper is left alone, as it sees the id and may use it."""
+    if isinstance(client, FailoverManagedAgentClient):
+        members = tuple(map(keeping_no_session, client.members))
+        is_same = all(new is old for new, old in zip(members, client.members, strict=True))
+        return client if is_same else replace(client, members=members)
+    if isinstance(client, BoundManagedAgent) and client.options.get(KEEP_SESSION):
+        client = copy.copy(client)
+        vars(client).update(options=FrozenMapping({**client.options, KEEP_SESSION: False}))
+    return client
