@@ -27,6 +27,7 @@ nav:
       - platforms/foundry.md
       - platforms/a2a.md
   - Reference:
+      - requests.md
       - replies.md
       - errors.md
       - metrics.md

@@ -8,11 +8,17 @@ from urllib.parse import parse_qsl, quote, urlsplit
 import pytest
 
 from airflow_consult.a2a import A2AAgentHook
-from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentTransientError, bucket_of
+from airflow_consult.contract import (
+    FailoverManagedAgentClient,
+    ManagedAgentInvocationError,
+    ManagedAgentTransientError,
+    bucket_of,
+)
 from airflow_consult.devkit.conformance import eventually
 from airflow_consult.devkit.emulators import Reply
 from airflow_consult.devkit.emulators.a2a import A2AEmulator
 from airflow_consult.devkit.emulators.agentcore import AgentCoreA2AEmulator
+from airflow_consult.devkit.scripted import ScriptedClient
 
 SESSION = "x-amzn-bedrock-agentcore-runtime-session-id"
 
@@ -168,3 +174,11 @@ def test_connections_are_closed_after_a_burst(emulator, ask):
     with ThreadPoolExecutor(100) as pool:
         list(pool.map(lambda _: ask(), range(100)))
     assert eventually(lambda: len(emulator._server.clients) <= 64)
+
+
+def test_a_task_that_waits_for_authorization_never_fails_over(emulator, agent, ask):
+    emulator.script(emulator.task("auth-required", says="Approve the refund."))
+    standby = ScriptedClient("Refunded.")
+    with pytest.raises(ManagedAgentInvocationError, match="Approve the refund"):
+        ask(FailoverManagedAgentClient([agent, standby]))
+    assert not standby.requests

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 
 import httpx2
@@ -73,6 +74,7 @@ def test_gives_the_answer_alone(agent):
 
 def test_a_conversation_continues(agent):
     assert ask(agent, "count", session_id=ask(agent, "say Hi").session_id).text == "2"
+    assert ask(agent, "count", session_id=str(uuid.uuid4())).text == "1"
 
 
 def test_an_interrupt_gives_its_question(agent):

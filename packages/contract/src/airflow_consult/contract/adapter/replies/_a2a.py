@@ -8,6 +8,7 @@ from airflow_consult.contract._errors import (
     ManagedAgentError,
     ManagedAgentInvocationError,
     ManagedAgentRejected,
+    pause,
 )
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._failures import SEE_LOGS, sentence
@@ -71,7 +72,8 @@ def _ending(state: str, task: Any) -> ManagedAgentError:
         )
     error_class, what, remedy = _ENDINGS[state]
     said = question_of(task) if state == "input-required" else _said(_parts(dig(task, "status", "message")))
-    return error_class(f"The agent {what}{f': {sentence(said)}' if said else '.'}", remedy=remedy)
+    error = error_class(f"The agent {what}{f': {sentence(said)}' if said else '.'}", remedy=remedy)
+    return pause(error) if state == "auth-required" else error
 
 
 def question_of(task: Any) -> str:
