@@ -27,7 +27,7 @@ from tooling.steps import (
 from tooling.workspace import AIRFLOWS, GROUPS, PACKAGES, ROOT, SUITES, Airflow, packages_for
 
 nox.options.default_venv_backend = "uv"
-nox.options.download_python = "never"
+nox.options.download_python = "auto"  # Each Airflow supports only some Pythons, and none yet 3.15.
 nox.options.sessions = ["lint", "types", "packaging(2.11)", "check", "report"]
 
 # Tests and benchmarks start many processes, each of which would otherwise compile Airflow anew.
@@ -78,7 +78,7 @@ def packaging(session: nox.Session, airflow: Airflow) -> None:
 @nox.session(requires=["wheels"])
 @on_airflow("2.11", "newest")
 def check(session: nox.Session, airflow: Airflow) -> None:
-    """Run the tests on one Airflow 2 and one Airflow 3, with the Python at hand."""
+    """Run the tests on one Airflow 2 and one Airflow 3, each with a Python that it supports."""
     suites = ["dags", "docs"] if airflow == NEWEST else ["dags"]
     run_tests(session, airflow, packages_for(airflow), suites)
 

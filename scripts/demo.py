@@ -6,14 +6,15 @@ import sys
 from _bootstrap import ENVIRONMENTS, ROOT, run, tools
 
 PACKAGES = "contract", "toolsets", "amazon", "google", "devkit"
+AIRFLOW_PYTHONS = ">=3.11,<3.15"  # uv finds one, or else fetches it.
 
 if __name__ == "__main__":
-    uv = tools() / "uv", "--quiet", "--no-python-downloads"
+    uv = tools() / "uv", "--quiet"
     environment = ENVIRONMENTS / ".demo"
     command = environment / "bin" / "airflow-consult"
     if not command.exists():
         print("Installing Airflow and the packages into .nox/ (about a minute, once) ...", file=sys.stderr)
-        run(*uv, "venv", "--clear", "--python", sys.executable, environment)
+        run(*uv, "venv", "--clear", "--python", AIRFLOW_PYTHONS, environment)
     editables = (f"--editable={ROOT / 'packages' / name}" for name in PACKAGES)
     run(*uv, "pip", "install", "--python", environment, "apache-airflow>=3.1", *editables)
     os.execv(command, [str(command), "demo", *sys.argv[1:]])

@@ -23,6 +23,6 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: .ci/run
       - run: python scripts/check.py --session docs

@@ -24,13 +24,13 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - id: list
         shell: bash
         run: |
           sessions=$(
             python scripts/check.py --list --json --no-dependencies --sessions tests packaging peers deployment demo |
-              jq --compact-output 'map({session, python})'
+              jq --compact-output 'map({session})'
           )
           echo "sessions=$sessions" >> "$GITHUB_OUTPUT"
 
@@ -51,8 +51,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          # A session that takes a range of Pythons runs on the oldest.
-          python-version: ${{ startsWith(matrix.python, '>=') && '3.11' || matrix.python }}
+          python-version-file: .python-version
       - run: python scripts/check.py --session "$SESSION"
         env:
           SESSION: ${{ matrix.session }}

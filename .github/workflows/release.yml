@@ -22,9 +22,8 @@ jobs:
         run: echo "name=${GITHUB_REF_NAME%-v*}" >> "$GITHUB_OUTPUT"
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
-      # nox fetches any other Python that the package's matrix names.
-      - run: python scripts/check.py --download-python auto --session release -- "$GITHUB_REF_NAME"
+          python-version-file: .python-version
+      - run: python scripts/check.py --session release -- "$GITHUB_REF_NAME"
       - uses: actions/upload-artifact@v4
         with:
           name: dist
