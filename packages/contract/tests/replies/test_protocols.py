@@ -100,7 +100,7 @@ def test_a_stream_cut_after_any_frame_is_an_error(outcome, name):
         ("partial_turn", "<terminal>"),
         ("hook_stopped", "<terminal>"),
         ("tool_use", "<terminal>"),
-        ("timeout_exceeded", "<transient>"),
+        ("timeout_exceeded", "<terminal>"),
         ("malformed_model_output", "<transient>"),
         ("malformed_tool_use", "<transient>"),
     ],

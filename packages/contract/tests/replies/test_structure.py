@@ -81,6 +81,8 @@ def test_lines_of_output_are_pieces(read):
         ({"usage": {"input_tokens": 1}, "status": "PAUSED"}, "terminal"),
         ({"StopReason": "CONTENT_FILTERED"}, "rejected"),
         ({"status": "busy"}, "transient"),
+        ({"usage": {"input_tokens": 1}, "limit_reached": True}, "terminal"),
+        ({"usage": {"input_tokens": 1}, "execution_status": "stuck"}, "terminal"),
     ],
 )
 def test_a_marker_comes_before_any_text(outcome, marker, bucket, text_key):
@@ -124,6 +126,7 @@ def test_a_reply_without_an_answer_is_an_error(outcome, value, bucket):
         {"ticket": 1, "messages": [{"from": "customer", "text": "Hi"}, {"from": "agent", "text": "Hello"}]},
         {"site": "shop", "events": [{"type": "click"}, {"type": "error"}]},
         {"session_id": "s1", "pages": 4, "bounced": False},
+        {"call_id": "c9", "customer": "Ann", "text": "I want a refund", "mood": "bad"},
         {"tool_name": "drill", "stock": 3, "aisle": 2},
         [{"type": "start", "time": "9:00"}, {"type": "end", "time": "17:00"}],
     ],

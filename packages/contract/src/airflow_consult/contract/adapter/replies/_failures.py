@@ -149,7 +149,13 @@ def waiting(what: str = "approval or other input") -> ManagedAgentError:
     )
 
 
+def unanswered_call() -> ManagedAgentError:
+    """Return the error for a run that ends by asking for a tool, which is how many frameworks pause."""
+    return waiting("the result of a tool call")
+
+
 def ended_on_tool() -> ManagedAgentError:
+    """Return the error for a run that ends at a tool step, and waits for nobody."""
     return ManagedAgentInvocationError(
         "The agent stopped at a tool call, without a final answer.", remedy=SEE_LOGS
     )

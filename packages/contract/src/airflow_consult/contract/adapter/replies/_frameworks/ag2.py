@@ -39,7 +39,7 @@ def _from_chat(result: Object) -> Answer:
     if said and (calls_tool(said[-1]) or said[-1].get("role") == "tool"):
         summary = result["summary"]
         if not summary or summary == said[-1].get("content"):
-            raise failures.ended_on_tool()
+            raise failures.unanswered_call() if calls_tool(said[-1]) else failures.ended_on_tool()
     summary = dig(result, "summary", "content") or result["summary"]
     answer = Answer(summary.rstrip()) if isinstance(summary, str) else data_answer(summary)
     if not answer.text and said:

@@ -19,6 +19,7 @@ class AgUiReader:
         self._role: Any = None
         self._finished: Object | None = None
         self._used_tool = False
+        self._unanswered: set[str] = set()
 
     @staticmethod
     def recognises(frame: Any) -> bool:
@@ -35,6 +36,9 @@ class AgUiReader:
                 self._see_text(frame)
         elif kind in ("TOOL_CALL_START", "TOOL_CALL_CHUNK"):
             self._used_tool = True
+            self._unanswered.update(filter(None, [_call_id(frame)]))
+        elif kind == "TOOL_CALL_RESULT":
+            self._unanswered.discard(_call_id(frame))
         elif kind == "RUN_FINISHED":
             self._finished = frame
 
@@ -52,7 +56,11 @@ class AgUiReader:
             failures.check_stop(reason)
         result = data_answer(finished.get("result"))
         if self._used_tool and not result.text:
-            raise failures.ended_on_tool()
+            raise failures.unanswered_call() if self._unanswered else failures.ended_on_tool()
         if self._pieces and not self._used_tool:
             result = Answer("".join(self._pieces), structured=result.structured)
         return result.of_run(total_usage(objects(finished.get("usage"))), first(finished, "runId", "run_id"))
+
+
+def _call_id(event: Object) -> str:
+    return string(first(event, "toolCallId", "tool_call_id"))

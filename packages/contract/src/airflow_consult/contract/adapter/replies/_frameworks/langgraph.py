@@ -220,8 +220,10 @@ class LangGraphReader:
             ):
                 raise failures.no_answer()
             return plain_data(rest[envelope.key] if (envelope := envelope_of(rest)) else rest)
+        if last.calls_tool:
+            raise failures.unanswered_call()
         # A run that returns after a tool's message has a return_direct tool; a stream may just have been cut.
-        if last.calls_tool or (last.role == "tool" and self.frames_seen > 1):
+        if last.role == "tool" and self.frames_seen > 1:
             raise failures.ended_on_tool()
         if last.failed:
             raise failures.reported(text)

@@ -61,5 +61,5 @@ def _answer(response: Object, *, streamed: bool) -> Answer:
         return data_answer(None if message is response else message)
     # In a closing result, tool_calls have been made. In a streamed step, they are still to be made.
     if calls_tool(message) or (streamed and response.get("tool_calls")):
-        raise failures.ended_on_tool()
+        raise failures.unanswered_call()
     return Answer(text_of(message["blocks"]) if message.get("role") == "assistant" else "")

@@ -8,6 +8,9 @@ from airflow_consult.contract.adapter.replies._content import text_of
 from airflow_consult.contract.adapter.replies._json import Object, dig, objects, string
 from airflow_consult.contract.adapter.replies._stepwise import as_json
 
+# The server runs its other tools itself.
+_CALLERS_TOOLS = ("custom_tool_call", "computer_call", "local_shell_call", "shell_call", "apply_patch_call")
+
 
 class ResponsesReader:
     """Reads the last response. An agent's loop makes one for each call to its model."""
@@ -67,6 +70,8 @@ def _check_nothing_is_pending(items: list[Object]) -> None:
             raise failures.waiting("a user's OAuth consent")
     if items and items[-1].get("type") == "function_call":
         raise failures.waiting(f"its caller to run the function {string(items[-1].get('name'))!r}")
+    if items and items[-1].get("type") in _CALLERS_TOOLS:
+        raise failures.unanswered_call()
 
 
 def _answer(items: list[Object]) -> Answer:

@@ -158,6 +158,7 @@ class StrandsReader:
             self.tool_inputs = {string(use.get("toolUseId")): use.get("input") for use in uses}
         # Structured output is a call to a tool that Strands adds, and that answers in these words.
         for outcome in objects([block.get("toolResult") for block in blocks]):
+            self.stop = "tool_result" if self.stop == "tool_use" else self.stop
             said = text_of(outcome.get("content"))
             if said.startswith("Successfully validated ") and said.endswith(" structured output"):
                 self.structured = self.tool_inputs.get(string(outcome.get("toolUseId")))
@@ -184,6 +185,8 @@ class StrandsReader:
             return data_answer(self.structured).of_run(usage)
         if self.stop is None and (self.marks_turns or not any(self.pieces)):
             raise failures.cut_short()
-        if self.stop in ("tool_use", "tool_result"):
+        if self.stop == "tool_use":
+            raise failures.unanswered_call()
+        if self.stop == "tool_result":
             raise failures.ended_on_tool()
         return Answer("".join(self.pieces), usage=usage)

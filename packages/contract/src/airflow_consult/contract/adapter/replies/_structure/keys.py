@@ -64,7 +64,7 @@ _PATTERNS = {
     "speaker": r"source|author(name)?|sender(name)?|speaker|from|agent(name)?|node(name)?|langgraphnode",
     "message_id": r"(full)?(message|msg)id|trackingid",
     "id": r"id|uuid|name",
-    "status": r"(run)?status|state|outcome",
+    "status": r"(run|exit|execution)?status|state|outcome",
     "code": r"code|(http)?statuscode|httpstatus|apierrorstatus",
     "success": r"(is)?success(ful)?|ok|succeeded",
     "error": r"(is|has|last)?error|err|error(message|msg|text|description)|exception|errors|failure",
@@ -73,10 +73,12 @@ _PATTERNS = {
     r"|errordetails?|isretryable",
     "stop": r"(finish(ed)?|stop(ped)?|done|end|block|termination|terminal|exit|completion)reasons?",
     "alarm": r"(is|was)?(truncated|blocked|filtered|aborted|cancell?ed|interrupted|paused|refused)|timedout"
-    r"|refusal|tripwire|guardrail(triggered|intervened)|max(turns|steps|iterations)(reached|exceeded)",
+    r"|refusal|tripwire|guardrail(triggered|intervened)|(is)?incomplete|(is|has)failed"
+    r"|(max(turns|steps|iterations|tokens)|(turn|step|token)?limit)(reached|exceeded)",
     "waiting": r"interrupt(ion)?s?|(pending|requires?|needs|awaiting)(approvals?|confirmation|action|input)"
-    r"|requiredaction|approvalrequ(ired|ests?)|userinputrequests|deferredtool(use|calls)|returncontrol",
-    "done": r"done|(is)?final|(is)?last|finished|iscomplete|isfinalanswer|turncomplete",
+    r"|requiredaction|approvalrequ(ired|ests?)|userinputrequests|returncontrol"
+    r"|(deferred|pending)tool(use|call|request|approval)?s?",
+    "done": r"done|(is)?final|(is)?last|finished|(is)?complete|isfinalanswer|turncomplete",
     "partial": r"(is)?partial",
     "usage": r"(total|token|models?|accumulated|llm)?usage(metadata|details|stats)?|metrics|tokens",
     "tool_id": r"(parent)?(tool(call|use)?|(function)?call)id|observations?",

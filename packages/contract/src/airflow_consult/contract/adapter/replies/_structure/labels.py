@@ -59,7 +59,7 @@ def _words(text: str) -> frozenset[str]:
 _KINDS = {
     Kind.WAITING: _words(
         "approval interrupt interrupted paused suspended confirmation permission elicitation required"
-        " requires awaiting waiting needs clarification"
+        " requires awaiting waiting needs clarification hitl"
     ),
     Kind.TOOL: _words(
         "tool tools toolcall function mcp handoff action observation search retry command plugin skill"
@@ -68,6 +68,7 @@ _KINDS = {
     Kind.FAILURE: _words(
         "error errored failed failure fail fatal exception cancelled canceled abort aborted timeout timed"
         " busy throttled overloaded unavailable limited limit max exceeded incomplete truncated expired"
+        " stuck halted killed exhausted"
     ),
     Kind.REASONING: _words("think thinking thought thoughts reasoning plan planning analysis commentary"),
     Kind.PROMPT: _words("user human"),
@@ -85,6 +86,7 @@ _KINDS = {
     ),
 }
 _RESUMED = _words("response responded resolved granted approved completed")
+_ASKS_FOR_INPUT = [_words(each) for each in ("input requested", "ask user", "ask human", "request info")]
 _ASSISTANT = _words("assistant ai bot chatbot")
 _PART = _words("text content block part item artifact")
 _TURN = _words("message step turn model llm response prompt")
@@ -188,7 +190,7 @@ def _kind(words: frozenset[str], is_known: bool) -> Kind:
     # It says how much of a quota is left.
     if words == {"rate", "limit", "event"}:
         return Kind.NOTE
-    if {"input", "requested"} <= words:
+    if any(phrase <= words for phrase in _ASKS_FOR_INPUT):
         return Kind.WAITING
     # A prompt that starts or finishes is a call to the model.
     if words == {"request"} or ("prompt" in words and kind <= Kind.PIECE):

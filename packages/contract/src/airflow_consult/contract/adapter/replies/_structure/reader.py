@@ -100,7 +100,7 @@ class StructuralReader:
         self.check_markers()
         if (answer := run.answer()) is None:
             if run.used_tool and not run.turn.texts and not self._records:
-                raise failures.ended_on_tool()
+                raise failures.unanswered_call() if run.awaits_tool else failures.ended_on_tool()
             raise failures.unreadable(self._records or self._frames)
         if self._records and (parsed := parsed_from(answer.text, self._records[-1])):
             return parsed.of_run(answer.usage)

@@ -29,6 +29,7 @@ class Run:
         self.wait: ManagedAgentError | None = None
         self.trace_ref: Any = None
         self.used_tool = False
+        self.awaits_tool = False
         self.frame_number = 0
         self._fillers: list[Turn] = []
         self._turn_number = 0
@@ -82,19 +83,20 @@ class Run:
         self._ended_at = self.frame_number
         self._interrupted_speakers.clear()
 
-    def call_tool(self, name: str = "") -> None:
+    def call_tool(self, name: str = "", *, has_result: bool = False) -> None:
         if self.turn.texts:
             # Only the first and the latest are ever compared with the answer.
             self._fillers[1:] = [self.turn]
         self.begin_turn()
         self._interrupted_speakers.clear()
-        self.used_tool, self.structured = True, None
+        self.used_tool, self.awaits_tool, self.structured = True, not has_result, None
         if self.progress and name:
             self.progress.tool(name)
 
     def stop(self, reason: str) -> None:
         if failures.is_tool_stop(reason):
-            self.call_tool()
+            # The reason may come after the tool's result.
+            self.call_tool(has_result=self.used_tool and not self.awaits_tool and not self.turn.texts)
         elif failures.is_stop_reason(reason):
             self.end_turn()
             self.close(Span.RUN)

@@ -88,9 +88,7 @@ def is_step(value: Object, layout: Layout) -> bool:
     """Tell a message, a tool step or a typed event by its own fields."""
     if any(is_filled(value[key]) for key in layout.tool_calls):
         return True
-    if any(value[key] and plain_name(key).endswith(("callid", "useid")) for key in layout.tool_id) and (
-        layout.arguments or layout.result or layout.text or layout.tool_name
-    ):
+    if _has_call_id(value, layout) and (layout.arguments or layout.result or layout.text or layout.tool_name):
         return True
     label, role = label_of(value, layout), role_of(value, layout)
     if label.is_telling or (layout.tool_name and (layout.arguments or layout.tool_id or "input" in value)):
@@ -198,6 +196,14 @@ def _shows_run_itself(value: Object, layout: Layout) -> bool:
             plain_name(key) in _STEP_LISTS and isinstance(value[key], list | dict) for key in layout.history
         )
     )
+
+
+def _has_call_id(value: Object, layout: Layout) -> bool:
+    names = {plain_name(key) for key in layout.tool_id if value[key]}
+    # A call centre's records have a "call_id" too.
+    if (layout.unknown or layout.speaker) and not (layout.arguments or layout.tool_name):
+        names.discard("callid")
+    return any(name.endswith(("callid", "useid")) for name in names)
 
 
 def _are_people(items: list[Object]) -> bool:

@@ -9,6 +9,8 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
     Label,
     Span,
+    label_of,
+    role_of,
     status_of,
 )
 from airflow_consult.contract.adapter.replies._structure.markers import (
@@ -37,12 +39,12 @@ def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Plac
     elif label.kind is Kind.WAITING:
         run.wait = failures.waiting()
     elif is_tool_step(value, layout):
-        run.call_tool(_tool_name(value))
+        run.call_tool(_tool_name(value), has_result=_is_tool_result(value, layout))
         if status_of(value, layout).kind is Kind.WAITING and not place.is_past:
             run.wait = failures.waiting()
     elif label.kind is Kind.PROMPT:
         if holds_tool_step(value, layout):
-            run.call_tool()
+            run.call_tool(has_result=True)
         elif body_keys(layout):
             run.begin_turn()
     elif label.kind is Kind.NOTE:
@@ -66,7 +68,7 @@ def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: b
         for key in layout.tool_calls:
             if is_filled(calls := value[key]) and (layout.role or not _have_results(calls)):
                 for call in calls if isinstance(calls, list) else [calls]:
-                    run.call_tool(_tool_name(call))
+                    run.call_tool(_tool_name(call), has_result=_names_result(key))
     is_piece = place.label.kind is Kind.PIECE or layout.piece
     is_done = _says_done(value, layout)
     if is_done is False:
@@ -109,11 +111,19 @@ def _says_done(value: Object, layout: Layout) -> bool | None:
 
 def _have_results(calls: Any) -> bool:
     """Tell a list of the tools that were used from a list of those to call."""
-    return any(
-        call[key] is not None and plain_name(key).endswith(("result", "output"))
-        for call in objects(calls)
-        for key in call
+    return any(call[key] is not None and _names_result(key) for call in objects(calls) for key in call)
+
+
+def _is_tool_result(step: Object, layout: Layout) -> bool:
+    return (
+        role_of(step, layout).kind is Kind.TOOL
+        or _names_result(label_of(step, layout).name)
+        or _have_results([step])
     )
+
+
+def _names_result(name: str) -> bool:
+    return plain_name(name).removesuffix("s").endswith(("result", "output", "response", "return"))
 
 
 def _note_usage(run: Run, value: Object, layout: Layout, place: Place) -> None:
