@@ -86,7 +86,9 @@ _KINDS = {
     ),
 }
 _RESUMED = _words("response responded resolved granted approved completed")
-_ASKS_FOR_INPUT = [_words(each) for each in ("input requested", "require confirm", "ask user", "ask human", "request info")]
+_ASKS_FOR_INPUT = [
+    _words(each) for each in ("input requested", "require confirm", "ask user", "ask human", "request info")
+]
 _ASSISTANT = _words("assistant ai bot chatbot")
 _PART = _words("text content block part item artifact")
 _TURN = _words("message step turn model llm response prompt")

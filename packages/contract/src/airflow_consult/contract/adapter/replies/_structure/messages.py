@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from airflow_consult.contract.adapter.replies._json import Object, dig, objects, plain_name, respelled
+from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, plain_name, respelled
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
@@ -52,17 +52,17 @@ def models_message(response: Object, key: str, layout: Layout) -> Object | None:
 
 def are_frames(items: list[Any]) -> bool:
     """Tell a stream that was gathered into a list from a list of messages or of blocks."""
-    if len(items) < 2 or not isinstance(first := items[0], dict):
+    if len(items) < 2 or not isinstance(opening := items[0], dict):
         return False
-    layout = layout_of(first)
+    layout = layout_of(opening)
     is_chunk = (
         layout.choices
         or layout.piece
         or layout.done
-        or any(name.endswith("index") for name in respelled(first))
+        or any(name.endswith("index") for name in respelled(opening))
     )
-    is_event = isinstance(first.get("event"), str)
-    return bool(is_chunk) or is_event or label_of(first, layout).kind in (Kind.PIECE, Kind.OPENING)
+    is_event = isinstance(opening.get("event"), str)
+    return bool(is_chunk) or is_event or label_of(opening, layout).kind in (Kind.PIECE, Kind.OPENING)
 
 
 def is_text_block(block: Any) -> bool:
@@ -85,6 +85,13 @@ def block_text(block: Any) -> str | None:
     texts = (dig(text, "value") if isinstance(text, dict) else text for text in said)
     cited = [block_text(each) or "" for each in objects(dig(block, "citationsContent", "content"))]
     return next((text for text in texts if isinstance(text, str)), "".join(cited) or None)
+
+
+def block_data(block: Any) -> Any:
+    """Return what a block of structured output holds, and ``None`` for any other item."""
+    fields = respelled(block)
+    is_json = fields.keys() == {"json"} or first(fields, "type", "contenttype", "kind") == "json"
+    return first(fields, "json", "value", "data") if is_json else None
 
 
 def holds_tool_step(message: Object, layout: Layout) -> bool:

@@ -18,6 +18,7 @@ from airflow_consult.contract.adapter.replies._structure.records import (
     is_note,
     is_record,
     key_of_pieces,
+    merged_deltas,
     parsed_from,
 )
 from airflow_consult.contract.adapter.replies._structure.run import Run
@@ -43,6 +44,7 @@ class StructuralReader:
         self._records: list[Any] = []
         # The frames that were neither like a mould nor rows of a table.
         self._examined: list[Any] = []
+        self._event_keys: set[tuple[str, ...]] = set()
 
     def see(self, frame: Any) -> None:
         if self.mould and (text := self.mould.text_in(frame)):
@@ -57,7 +59,7 @@ class StructuralReader:
         self._examined.append(frame)
         if isinstance(frame, str) or (type(frame) in (int, float) and run.turn.texts):
             run.say(str(frame), _STRINGS)
-        elif is_record(frame) and not self._has_text(frame):
+        elif is_record(frame) and not self._has_text(frame) and not self._is_like_an_event(frame):
             self._records.append(frame)
             self.tables.count(frame)
         elif frame is not None:
@@ -94,6 +96,8 @@ class StructuralReader:
         run = self.run
         if not self._text_at and (key := key_of_pieces(self._records)):
             return self._read_again(text_at=key)
+        if data := merged_deltas(self._frames):
+            return plain_data(data)
         has_no_text = not run.turn.texts and run.result is None
         if (has_no_text or run.turn.is_list_of_results()) and (rows := self._rows()):
             return plain_data(rows[0] if len(rows) == 1 else rows)
@@ -112,8 +116,14 @@ class StructuralReader:
         run = self.run
         turn, count = run.turn, len(run.turn.texts)
         walk(run, frame, Place())
+        if isinstance(frame, dict) and layout_of(frame).choices:
+            self._event_keys.add(tuple(frame))
         if run.turn is turn and len(turn.texts) == count + 1 and turn.channel and run.is_mid_turn:
             self.mould = Mould.of(frame, turn.channel, turn.texts[-1])
+
+    def _is_like_an_event(self, record: Any) -> bool:
+        """Tell a later chunk of a model's choices, as only the first may have a role."""
+        return isinstance(record, dict) and tuple(record) in self._event_keys
 
     def _has_text(self, record: Any) -> bool:
         """Tell a frame with a field that we do not know from a record, by what came before it."""

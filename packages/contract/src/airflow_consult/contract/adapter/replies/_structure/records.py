@@ -5,7 +5,9 @@ from collections import Counter
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name
+from airflow_consult.contract.adapter.replies._body import until_deadline
+from airflow_consult.contract.adapter.replies._failures import unreadable
+from airflow_consult.contract.adapter.replies._json import Object, dig, objects, plain_name
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of, fields_of_substance
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
@@ -76,6 +78,33 @@ def key_of_pieces(records: list[Any]) -> str | None:
     columns = {key: [row[key] for row in sample if isinstance(row.get(key), str)] for key in keys}
     varying = [key for key, texts in columns.items() if len(set(texts)) > 1]
     return varying[0] if len(varying) == 1 and has_open_joints(columns[varying[0]]) else None
+
+
+def merged_deltas(frames: list[Any]) -> Object | None:
+    """Return the object that ``frames`` send a few fields at a time, if they send nothing else."""
+    pieces: dict[str, list[Any]] = {}
+    for frame in until_deadline(frames):
+        if not isinstance(delta := dig(frame, "delta"), dict) or shows_run(frame):
+            return None
+        if fields_of_substance(frame, layout_of(frame), lenient=True) != ["delta"]:
+            return None
+        # Another version is a new attempt.
+        if frame.get("version") == dig(frames[-1], "version"):
+            for key, piece in delta.items():
+                pieces.setdefault(key, []).append(piece)
+    if not own_fields(merged := {key: _merged(each) for key, each in pieces.items()}, layout_of(merged)):
+        return None
+    return merged
+
+
+def _merged(pieces: list[Any]) -> Any:
+    if all(isinstance(piece, str) for piece in pieces):
+        return "".join(pieces)
+    if all(isinstance(piece, list) for piece in pieces):
+        return [item for piece in pieces for item in piece]
+    if any(piece != pieces[0] for piece in pieces):
+        raise unreadable({"delta": pieces})
+    return pieces[0]
 
 
 def parsed_from(text: str, record: Any) -> Answer | None:

@@ -24,6 +24,8 @@ class Run:
         self.turn = Turn()
         self.result: Any = None
         self.remark: str | None = None
+        # The arguments of a tool through which the agent hands in its answer.
+        self.handed_in: Any = None
         self.structured: Any = None
         self.failure: ManagedAgentError | None = None
         self.wait: ManagedAgentError | None = None
@@ -159,7 +161,7 @@ class Run:
     def _final(self) -> Answer | None:
         fillers = [filler.text() or "" for filler in self._fillers]
         said = self.turn.text(before=fillers[-1] if fillers else "")
-        result = self.result
+        result = self.handed_in if self.result is None and not self.turn.texts else self.result
         if result is None:
             text = said or (self.remark if said is not None else None)
             return Answer(text) if text else None

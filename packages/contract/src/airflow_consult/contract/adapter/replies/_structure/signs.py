@@ -60,8 +60,16 @@ def sole_field(value: Object, layout: Layout) -> Keys:
     """Return the one key of an object that has only bookkeeping beside it, whatever its name."""
     if body_keys(layout):
         return ()
-    fields = (*own_fields(value, layout), *(key for key in layout.status if isinstance(value[key], dict)))
+    # A "state" is usually a word and "turns" a count, but either may hold the run.
+    holders = (key for key in (*layout.status, *layout.session) if isinstance(value[key], dict | list))
+    fields = (*own_fields(value, layout), *holders)
     return tuple(value) if len(value) == 1 else fields if len(fields) == 1 else ()
+
+
+def chats_in_state(value: Object, layout: Layout) -> list[Any]:
+    """Return the conversations that a state machine keeps in the state beside its result."""
+    states = objects([value[key] for key in layout.status]) if layout.result else []
+    return [state[key] for state in states for key in layout_of(state).history if _is_chat(state[key])]
 
 
 def metadata_of(value: Object, layout: Layout) -> list[Object]:
@@ -191,6 +199,7 @@ def _shows_run_itself(value: Object, layout: Layout) -> bool:
         is_step(value, layout)
         or _has_stopped(value, layout)
         or bool(layout.framework and body_keys(layout))
+        or bool(layout.status and chats_in_state(value, layout))
         or any(_counts_tokens(value[key]) for key in layout.usage)
         or any(
             plain_name(key) in _STEP_LISTS and isinstance(value[key], list | dict) for key in layout.history
@@ -206,6 +215,15 @@ def _has_call_id(value: Object, layout: Layout) -> bool:
     return any(name.endswith(("callid", "useid")) for name in names)
 
 
+def _is_chat(history: Any) -> bool:
+    opening = objects(history[:_ENDS]) if isinstance(history, list) else []
+    return any(
+        layout.role and body_keys(layout) and role_of(item, layout).is_known
+        for item in opening
+        if (layout := layout_of(item))
+    )
+
+
 def _are_people(items: list[Object]) -> bool:
     """Tell a list of staff, which may have an assistant in it. A chat has one word for its model."""
     roles = {role_of(item, layout_of(item)) for item in items}
@@ -214,8 +232,11 @@ def _are_people(items: list[Object]) -> bool:
 
 def _are_typed_events(items: list[Object]) -> bool:
     layouts = list(map(layout_of, items))
-    kinds = set(map(lambda item, layout: label_of(item, layout).kind, items, layouts))
-    is_of_a_model = Kind.PIECE in kinds or (Kind.TEXT in kinds and kinds & {Kind.CLOSING, Kind.TOOL})
+    labels = list(map(label_of, items, layouts))
+    kinds = {label.kind for label in labels}
+    # A parcel's history has updates too.
+    has_pieces = any(label.kind is Kind.PIECE and plain_name(label.name) != "update" for label in labels)
+    is_of_a_model = has_pieces or (Kind.TEXT in kinds and kinds & {Kind.CLOSING, Kind.TOOL})
     return (
         bool(is_of_a_model) and min(kinds) > Kind.FOREIGN and len(items) > 1 and any(map(body_keys, layouts))
     )

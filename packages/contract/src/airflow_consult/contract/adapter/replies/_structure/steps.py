@@ -3,7 +3,16 @@
 from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
-from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name, string
+from airflow_consult.contract.adapter.replies._json import (
+    Object,
+    data_in,
+    first,
+    objects,
+    plain_name,
+    respelled,
+    string,
+)
+from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
@@ -31,6 +40,8 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     metadata_of,
 )
 
+_ANSWERING_TOOLS = ("finalanswer", "finalresult", "finalresponse", "finaloutput")
+
 
 def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Place) -> bool:
     """Take in ``value`` if it holds nothing of the answer, and return whether that is so."""
@@ -39,7 +50,7 @@ def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Plac
     elif label.kind is Kind.WAITING:
         run.wait = failures.waiting()
     elif is_tool_step(value, layout):
-        run.call_tool(_tool_name(value), has_result=_is_tool_result(value, layout))
+        _see_tool(run, value, has_result=_is_tool_result(value, layout))
         if status_of(value, layout).kind is Kind.WAITING and not place.is_past:
             run.wait = failures.waiting()
     elif label.kind is Kind.PROMPT:
@@ -47,6 +58,7 @@ def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Plac
             run.call_tool(has_result=True)
         elif body_keys(layout):
             run.begin_turn()
+            run.handed_in = None
     elif label.kind is Kind.NOTE:
         _note(run, value, layout, label, place)
     elif label.kind is Kind.REASONING or any(value[key] is True for key in layout.reasoning):
@@ -68,7 +80,7 @@ def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: b
         for key in layout.tool_calls:
             if is_filled(calls := value[key]) and (layout.role or not _have_results(calls)):
                 for call in calls if isinstance(calls, list) else [calls]:
-                    run.call_tool(_tool_name(call), has_result=_names_result(key))
+                    _see_tool(run, call, has_result=_names_result(key))
     is_piece = place.label.kind is Kind.PIECE or layout.piece
     is_done = _says_done(value, layout)
     if is_done is False:
@@ -86,6 +98,24 @@ def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: b
     for data in (*(value[key] for key in layout.structured), value.get("object")):
         if data and isinstance(data, dict | list):
             run.structured = data
+
+
+def _see_tool(run: Run, step: Any, *, has_result: bool) -> None:
+    name = _tool_name(step)
+    run.call_tool(name, has_result=has_result)
+    has_failed = isinstance(step, dict) and any(step[key] for key in layout_of(step).error)
+    if plain_name(name) in _ANSWERING_TOOLS and not has_failed:
+        run.handed_in = _arguments(step) or run.handed_in
+    elif has_failed or not has_result:
+        run.handed_in = None
+
+
+def _arguments(call: Object) -> Any:
+    """Return what a call passes to its tool, without a field such as "answer" around it."""
+    fields = respelled(call.get("function")) or respelled(call)
+    given = first(fields, "arguments", "args", "input")
+    given = data_in(given) if isinstance(given, str) else given
+    return given[envelope.key] if isinstance(given, dict) and (envelope := envelope_of(given)) else given
 
 
 def _note(run: Run, value: Object, layout: Layout, label: Label, place: Place) -> None:

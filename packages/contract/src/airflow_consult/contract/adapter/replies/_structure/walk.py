@@ -23,6 +23,7 @@ from airflow_consult.contract.adapter.replies._structure.markers import (
 )
 from airflow_consult.contract.adapter.replies._structure.messages import (
     are_frames,
+    block_data,
     block_text,
     is_message,
     is_text_block,
@@ -34,6 +35,7 @@ from airflow_consult.contract.adapter.replies._structure.places import Place, as
 from airflow_consult.contract.adapter.replies._structure.run import Run
 from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
+    chats_in_state,
     encoded_run,
     own_fields,
     shows_run,
@@ -65,8 +67,11 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
         run.open(own_label.span)
         if own_label.span is not Span.PART:
             run.end_turn()
+    chats = chats_in_state(value, layout)
+    for chat in chats:
+        _walk_history(run, chat, place.at("state"))
     # The text beside a history sums it up.
-    sums_up = any(isinstance(value[key], list | dict) and value[key] for key in layout.history)
+    sums_up = bool(chats) or any(isinstance(value[key], list | dict) and value[key] for key in layout.history)
     for key in layout.history:
         if message := models_message(value, key, layout):
             walk(run, message, as_typed(place.at(key).at(0))._replace(is_assistant=True))
@@ -77,7 +82,7 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
         _walk_choices(run, value[key], as_typed(place.at(key)))
     for key in (*layout.label, *layout.wrapper, *layout.parts, *layout.piece, *layout.text, *layout.result):
         _walk_field(run, value, key, layout, place, sums_up)
-    for key in sole_field(value, layout) if layout.unknown or layout.status else ():
+    for key in sole_field(value, layout) if layout.unknown or layout.status or layout.session else ():
         _walk_tagged(run, key, value[key], place)
     see_ending(run, value, layout, place, sums_up)
     if own_label.kind is Kind.CLOSING:
@@ -117,8 +122,10 @@ def _walk_field(run: Run, value: Object, key: str, layout: Layout, place: Place,
     is_result = key in layout.result and inner.label.kind is not Kind.PIECE
     is_final = (is_result or sums_up or place.closes_run) and place.label.kind is not Kind.OPENING
     if isinstance(said, str) and key not in layout.label:
-        # Beside fields of its own, a body is that of a letter or a car.
-        if plain_name(key) == "body" and layout.unknown:
+        # Beside fields of its own, a body is that of a letter or a car, and a value is that of anything.
+        if layout.unknown and (
+            plain_name(key) == "body" or (plain_name(key) == "value" and not layout.label and not layout.role)
+        ):
             return
         if is_final and shows_run(printed := from_repr(said)):
             walk(run, printed, inner)
@@ -207,7 +214,9 @@ def _walk_list(run: Run, items: list[Any], place: Place, *, is_history: bool = F
         if not is_history and (text := block_text(item)) is not None:
             texts.append(text)
             continue
-        if isinstance(item, dict) and (is_history or is_message(item)):
+        if place.is_assistant and (data := block_data(item)):
+            run.conclude(data)
+        elif isinstance(item, dict) and (is_history or is_message(item)):
             layout = layout_of(item)
             if label_of(item, layout).kind in (Kind.NONE, Kind.FOREIGN, Kind.TEXT) and speaks(item, layout):
                 run.begin_turn()
