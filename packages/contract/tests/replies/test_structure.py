@@ -40,6 +40,10 @@ def typed(kind, **fields):
         [{"type": "org.example.chat.Message.Assistant", "content": "It is covered."}],
         [{"candidates": [{"content": {"role": "model", "parts": [{"text": piece}]}}]} for piece in PIECES],
         {"events": typed("token")},
+        {"conversation": CHAT, "cost": 0.1},
+        {"chat": [{"User": {"content": "Is it?"}}, {"Assistant": {"content": "It is covered."}}]},
+        {"Ok": "It is covered."},
+        [{"generated_text": "It is covered."}],
     ],
 )
 def test_a_run_gives_its_last_turn(value):
@@ -54,6 +58,8 @@ def test_a_run_gives_its_last_turn(value):
         [{"Text": "Let me check."}, {"ToolCall": {"name": "stock"}}, *({"Text": piece} for piece in PIECES)],
         [{"type": "tool_error", "error": "PRIVATE"}, *typed("text_delta")],
         [{"output": piece} for piece in PIECES],
+        [["text", "Let me check."], ["tool_call", {"name": "stock"}], *(["text", piece] for piece in PIECES)],
+        [*({"op": "delta", "text": piece} for piece in PIECES), {"op": "done"}],
         [{"text": piece, "shard": "eu-3"} for piece in PIECES],
         [{"text": text} for text in ("It", "It is", "It is cov", "It is covered.")],
         [*typed("token"), {"type": "done", "content": "Stream finished"}],
@@ -124,6 +130,7 @@ def test_a_reply_without_an_answer_is_an_error(outcome, value, bucket):
         {"train": "ICE 4", "stop_reason": "signal failure"},
         {"title": "Soup", "steps": [{"step": 1, "action": "Boil", "tool": "pot"}]},
         {"ticket": 1, "messages": [{"from": "customer", "text": "Hi"}, {"from": "agent", "text": "Hello"}]},
+        {"ticket": 1, "queue": "sales", "messages": [CHAT[1], {"role": "agent", "content": "Hello"}]},
         {"site": "shop", "events": [{"type": "click"}, {"type": "error"}]},
         {"session_id": "s1", "pages": 4, "bounced": False},
         {"call_id": "c9", "customer": "Ann", "text": "I want a refund", "mood": "bad"},

@@ -26,10 +26,12 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
     encoded_run,
     is_step,
+    is_ticket,
     plain_data,
     says_all_is_well,
     shows_run,
 )
+from airflow_consult.contract.adapter.replies._structure.turns import is_sentence
 
 
 def from_value(value: Any, text_key: str | None, *, vouched_for: bool = False) -> Answer:
@@ -49,7 +51,9 @@ def from_value(value: Any, text_key: str | None, *, vouched_for: bool = False) -
         if reader := reader_of(value[0]):
             return narrowed(_read(reader(), value), text_key)
         if shows_run(value) or _is_content(value):
-            return narrowed(_read(StructuralReader(), [value]), text_key)
+            return narrowed(StructuralReader().read([value]), text_key)
+        if _is_listed_envelope(value):
+            return from_value(value[0], text_key)
     return plain_data(value)
 
 
@@ -66,7 +70,7 @@ def from_field(value: Object, text_key: str) -> Answer:
     return _beside(_from_inner(chosen, None) if is_wrapped else data_answer(chosen), value)
 
 
-def _read(reader: Reader | StructuralReader, frames: list[Any]) -> Answer:
+def _read(reader: Reader, frames: list[Any]) -> Answer:
     for frame in until_deadline(frames):
         reader.see(frame)
     return reader.answer()
@@ -83,13 +87,13 @@ def _from_object(value: Object, text_key: str | None, vouched_for: bool) -> Answ
         return _from_envelope(value, envelope, text_key)
     if gathered := _gathered_frames(value, layout):
         return with_bookkeeping(from_value(gathered, text_key), value)
-    if envelope or shows_run(value):
-        return narrowed(_read(StructuralReader(text_at=envelope and envelope.key), [value]), text_key)
+    if envelope or (shows_run(value) and not is_ticket(value, layout)):
+        return narrowed(StructuralReader(text_at=envelope and envelope.key).read([value]), text_key)
     if text_key:
         raise missing(text_key, value)
     if holds_only_bookkeeping(value) and not vouched_for:
         raise unreadable(value)
-    return plain_data(value)
+    return data_answer(value) if is_ticket(value, layout) else plain_data(value)
 
 
 def _is_content(blocks: list[Any]) -> bool:
@@ -98,6 +102,14 @@ def _is_content(blocks: list[Any]) -> bool:
         is_text_block(block) and all(isinstance(block[key], list | dict) for key in layout_of(block).unknown)
         for block in blocks
     )
+
+
+def _is_listed_envelope(items: list[Any]) -> bool:
+    """Tell ``[{"output": "A sentence."}]``, which pipelines that work in batches give for one request."""
+    match items:
+        case [dict() as item] if len(item) == 1:
+            return any(is_sentence(string(item[key])) for key in layout_of(item).result)
+    return False
 
 
 def _is_unfinished(envelope: Object, layout: Layout) -> bool:

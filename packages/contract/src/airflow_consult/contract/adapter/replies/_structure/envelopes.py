@@ -118,6 +118,9 @@ def _answer_key(value: Object, layout: Layout, is_vouched_for: bool) -> str | No
 
 
 def _wrapper_key(value: Object, layout: Layout, is_vouched_for: bool) -> str | None:
+    # Rust's Result.
+    if value.keys() == {"Ok"} and isinstance(value["Ok"], str | dict):
+        return "Ok"
     for key in layout.wrapper:
         inner = value[key]
         if plain_name(key) == "body" and (layout.code or len(value) == 1):

@@ -96,7 +96,8 @@ _PATTERNS = {
     "structured": r"structured(output|response|content|data)?|jsondict|pydantic|(output)?parsed",
     "parts": r"parts?|contents|(content)?blocks?|items",
     "history": r"(new|all|inner|chat|output|response)?messages|msgs|(intermediate)?steps|events"
-    r"|(new|generated)items|tasksoutput|(chat|message|conversation)?history|trajectory|responses|outputs",
+    r"|(new|generated)items|tasksoutput|(chat|message|conversation)?history|trajectory|responses|outputs"
+    r"|conversation",
     "choices": r"choices|candidates|generations|completions|replies|results",
     "wrapper": r"data|payload|body|value|(raw)?item|kwargs|(last|chat|output|response)message"
     r"|messageoutput|update",

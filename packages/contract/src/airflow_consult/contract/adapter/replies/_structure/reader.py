@@ -1,5 +1,6 @@
 """The reader of last resort, for the streams and the runs of any framework."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +16,14 @@ from airflow_consult.contract.adapter.replies._structure.places import Place
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress
 from airflow_consult.contract.adapter.replies._structure.records import (
     Tables,
+    as_event,
     is_note,
     is_record,
     key_of_pieces,
+    key_of_types,
     merged_deltas,
     parsed_from,
+    typed_by,
 )
 from airflow_consult.contract.adapter.replies._structure.run import Run
 from airflow_consult.contract.adapter.replies._structure.signs import opens_stream, plain_data, shows_run
@@ -47,6 +51,7 @@ class StructuralReader:
         self._event_keys: set[tuple[str, ...]] = set()
 
     def see(self, frame: Any) -> None:
+        frame = as_event(frame) if type(frame) is list else frame
         if self.mould and (text := self.mould.text_in(frame)):
             self.see_pieces([frame], [text])
             return
@@ -64,6 +69,11 @@ class StructuralReader:
             self.tables.count(frame)
         elif frame is not None:
             self._walk(frame)
+
+    def read(self, frames: Iterable[Any]) -> Answer:
+        for frame in until_deadline(frames):
+            self.see(frame)
+        return self.answer()
 
     def see_pieces(self, frames: list[Any], texts: list[str]) -> None:
         """Take in frames that only go on with the text of the frame before them."""
@@ -94,8 +104,10 @@ class StructuralReader:
 
     def answer(self) -> Answer:
         run = self.run
+        if key := key_of_types(self._records):
+            return StructuralReader().read(typed_by(key, frame) for frame in self._frames)
         if not self._text_at and (key := key_of_pieces(self._records)):
-            return self._read_again(text_at=key)
+            return self._read_pieces(text_at=key)
         if data := merged_deltas(self._frames):
             return plain_data(data)
         has_no_text = not run.turn.texts and run.result is None
@@ -132,14 +144,11 @@ class StructuralReader:
         keys = (self._text_at, *(layout_of(record).result if self.run.turn.texts else ()))
         return any(isinstance(record.get(key), str) for key in keys)
 
-    def _read_again(self, text_at: str) -> Answer:
+    def _read_pieces(self, text_at: str) -> Answer:
         layout = layout_of({text_at: None})
         if not (layout.text or layout.result):
             raise failures.unreadable(self._records)
-        reader = StructuralReader(text_at=text_at)
-        for frame in until_deadline(self._frames):
-            reader.see(frame)
-        return reader.answer()
+        return StructuralReader(text_at=text_at).read(self._frames)
 
     def _rows(self) -> list[Any]:
         """Return the stream as a list of data, unless it has the signs of a run."""

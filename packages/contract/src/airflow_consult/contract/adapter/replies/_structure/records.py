@@ -11,9 +11,20 @@ from airflow_consult.contract.adapter.replies._json import Object, dig, objects,
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of, fields_of_substance
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
-from airflow_consult.contract.adapter.replies._structure.labels import Kind, label_of, role_of, status_of
+from airflow_consult.contract.adapter.replies._structure.labels import (
+    Kind,
+    label_of,
+    parse_label,
+    role_of,
+    status_of,
+)
 from airflow_consult.contract.adapter.replies._structure.markers import is_tool_step
-from airflow_consult.contract.adapter.replies._structure.signs import own_fields, shows_run, sole_field
+from airflow_consult.contract.adapter.replies._structure.signs import (
+    are_typed_events,
+    own_fields,
+    shows_run,
+    sole_field,
+)
 from airflow_consult.contract.adapter.replies._structure.turns import has_open_joints
 
 _ROWS_OF_A_TABLE = 100
@@ -67,6 +78,30 @@ def is_note(frame: Any) -> bool:
     if kind > Kind.FOREIGN:
         fields -= {*layout.label, *layout.status, *layout.text}
     return not fields
+
+
+def as_event(frame: Any) -> Any:
+    """Return a pair such as ``["token", "Hi"]`` as a typed event, and any other frame as it is."""
+    match frame:
+        case [str() as name, str() | dict() as data] if (label := parse_label(name[:80])).is_known:
+            # Rows may open with a word such as "error" or "user" too.
+            if label.is_telling or name in ("text", "token", "delta", "chunk", "final"):
+                return {"type": name, "data": data}
+    return frame
+
+
+def key_of_types(records: list[Any]) -> str | None:
+    """Return the key under which seeming records have the types of a model's events."""
+    if not (sample := objects(records[:_ROWS_OF_A_TABLE])) or (layout := layout_of(sample[0])).label:
+        return None
+    keys = (*layout.unknown, *layout.id)
+    return next((key for key in keys if are_typed_events([typed_by(key, row) for row in sample])), None)
+
+
+def typed_by(key: str, frame: Any) -> Any:
+    if not isinstance(frame, dict):
+        return frame
+    return {"type" if name == key else name: value for name, value in frame.items()}
 
 
 def key_of_pieces(records: list[Any]) -> str | None:

@@ -121,6 +121,16 @@ def is_step(value: Object, layout: Layout) -> bool:
     )
 
 
+def is_ticket(value: Object, layout: Layout) -> bool:
+    """Tell a record with fields of its own and a chat between people, one of whom is an "agent"."""
+    lines = [line for key in layout.history for line in objects(value[key])]
+    if len(layout.unknown) < 2 or layout.result or is_of_a_call(value, layout):
+        return False
+    roles = {role_of(line, layout_of(line)).name for line in lines}
+    unsigned = [{key: line[key] for key in line if key not in layout_of(line).role} for line in lines]
+    return roles - {""} == {"agent"} and not shows_run(value | dict.fromkeys(layout.history, unsigned))
+
+
 def opens_stream(frame: Any) -> bool:
     """Tell a frame that only a longer stream would open with."""
     if not isinstance(frame, dict):
@@ -137,7 +147,7 @@ def shows_run(value: Any, depth: int = _DEEPEST) -> bool:
         ends = objects(value if len(value) <= 2 * _ENDS else value[:_ENDS] + value[-_ENDS:])
         if _are_people(ends):
             return False
-        return any(shows_run(item, depth) for item in ends) or _are_typed_events(ends)
+        return any(shows_run(item, depth) for item in ends) or are_typed_events(ends)
     if not isinstance(value, dict):
         return False
     layout = layout_of(value)
@@ -199,6 +209,7 @@ def _shows_run_itself(value: Object, layout: Layout) -> bool:
         is_step(value, layout)
         or _has_stopped(value, layout)
         or bool(layout.framework and body_keys(layout))
+        or _is_tagged_message(value)
         or bool(layout.status and chats_in_state(value, layout))
         or any(_counts_tokens(value[key]) for key in layout.usage)
         or any(
@@ -213,6 +224,12 @@ def _has_call_id(value: Object, layout: Layout) -> bool:
     if (layout.unknown or layout.speaker) and not (layout.arguments or layout.tool_name):
         names.discard("callid")
     return any(name.endswith(("callid", "useid")) for name in names)
+
+
+def _is_tagged_message(value: Object) -> bool:
+    """Tell ``{"Assistant": {...}}``, as Rust writes a variant of an enum."""
+    message = value.get("Assistant")
+    return len(value) == 1 and isinstance(message, dict) and bool(body_keys(layout_of(message)))
 
 
 def _is_chat(history: Any) -> bool:
@@ -230,7 +247,7 @@ def _are_people(items: list[Object]) -> bool:
     return any(role.kind is Kind.FOREIGN for role in roles) or sum(role.is_assistant for role in roles) > 1
 
 
-def _are_typed_events(items: list[Object]) -> bool:
+def are_typed_events(items: list[Object]) -> bool:
     layouts = list(map(layout_of, items))
     labels = list(map(label_of, items, layouts))
     kinds = {label.kind for label in labels}
