@@ -149,6 +149,26 @@ def test_a_long_table_stays_whole_and_its_closing_error_is_noticed(read, outcome
     assert outcome(read, lines + '{"error": "Broke."}\n') == "<terminal>"
 
 
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [{"city": "Os", "late": None}, {"city": "Oslo", "late": None}, {"city": "Oslo", "late": True}],
+        [{"delta": {"city": "Os"}}, {"delta": {"city": "lo"}}, {"delta": {"late": True}}],
+        [CHAT[1], {"role": "assistant", "content": [{"json": {"city": "Oslo", "late": True}}]}],
+        [{"type": "tool_call", "name": "final_result", "args": '{"city": "Oslo", "late": true}'}, CHAT[3]],
+    ],
+)
+def test_structured_output_is_given_once_however_it_was_sent(frames):
+    assert read_frames(frames).structured == {"city": "Oslo", "late": True}
+
+
+@pytest.mark.parametrize(
+    "rows", [[{"name": "Ann"}, {"name": "Anna"}], [{"n": 1}] * 3, [{"n": 1}, {"n": 10}, {"n": 100}]]
+)
+def test_rows_that_open_alike_are_all_kept(rows):
+    assert read_frames(rows).structured == rows
+
+
 def test_pieces_under_an_unknown_key_need_text_key():
     frames = [{"utterance": piece} for piece in PIECES]
     with pytest.raises(ManagedAgentError, match="'utterance'"):

@@ -167,8 +167,9 @@ def no_answer() -> ManagedAgentError:
 
 def unreadable(reply: Any) -> ManagedAgentError:
     """Return the error for what looks like the record of a run, but shows no answer."""
-    last = reply[-1] if isinstance(reply, list) and reply else reply
-    keys = f" Its keys are {key_names(last)}." if isinstance(last, dict) and last else ""
+    while isinstance(reply, list) and reply:
+        reply = reply[-1]
+    keys = f" Its keys are {key_names(reply)}." if isinstance(reply, dict) and reply else ""
     return ManagedAgentInvocationError(
         f"The reply holds no answer that can be told from the record of the run.{keys}", remedy=_SAY_WHERE
     )

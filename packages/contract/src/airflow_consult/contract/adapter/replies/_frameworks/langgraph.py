@@ -42,7 +42,9 @@ def _part(frame: Any) -> tuple[str, Any]:
         name = string(frame.get("event"))
         if name.startswith("on_") and "run_id" in frame:
             return name, frame
-        if name in _ANSWERING_MODES and len(frame) == 2:
+        # Other servers name an event "messages" too, but send an object in it.
+        fits_mode = name != "messages" or isinstance(frame["data"], list)
+        if name in _ANSWERING_MODES and len(frame) == 2 and fits_mode:
             return name, frame["data"]
         if "ns" in frame and frame.get("type") in _MODES:
             return frame["type"], _INTERRUPTED if frame.get("interrupts") else frame["data"]

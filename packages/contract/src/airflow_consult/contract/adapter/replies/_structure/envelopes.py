@@ -125,6 +125,8 @@ def _wrapper_key(value: Object, layout: Layout, is_vouched_for: bool) -> str | N
         inner = value[key]
         if plain_name(key) == "body" and (layout.code or len(value) == 1):
             return key
+        if plain_name(key).endswith("message") and isinstance(inner, str):
+            return key
         if isinstance(inner, dict) and (is_vouched_for or len(value) == 1) and shows_run(inner):
             return key
         if is_vouched_for and isinstance(inner, dict) and envelope_of(inner):

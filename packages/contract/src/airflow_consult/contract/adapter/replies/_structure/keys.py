@@ -71,7 +71,7 @@ _PATTERNS = {
     "error_name": r"(error|exception|original)(type|code|name|class)",
     "error_detail": r"details?|reason|cause|traceback|stack(trace)?|retryable|retryafter\w*|param|hint"
     r"|errordetails?|isretryable",
-    "stop": r"(finish(ed)?|stop(ped)?|done|end|block|termination|terminal|exit|completion)reasons?",
+    "stop": r"(\w*finish(ed)?|stop(ped)?|done|end|block|termination|terminal|exit|completion)reasons?",
     "alarm": r"(is|was)?(truncated|blocked|filtered|aborted|cancell?ed|interrupted|paused|refused)|timedout"
     r"|refusal|tripwire|guardrail(triggered|intervened)|(is)?incomplete|(is|has)failed"
     r"|(max(turns|steps|iterations|tokens)|(turn|step|token)?limit)(reached|exceeded)",
@@ -85,13 +85,13 @@ _PATTERNS = {
     "tool_name": r"(tool|function|toolcall)name|tool",
     "tool_calls": r"(current|invalid)?(tool|func|function)(call|use|request|result|response|return|invocation"
     r"|execution|output)(result|request|chunk|delta)?s?|(used|called|executed)tools|executablecode"
-    r"|codeexecutionresult",
+    r"|codeexecutionresult|(?!parallel|max|num|total)\w+toolcalls",
     "arguments": r"arg(ument)?s|toolinput|toolargs|parameters",
     "reasoning": r"(redacted)?(reasoning|thinking|thoughts?)(content|text|delta|details|steps)?|toolplan",
     "piece": r"delta|chunk|token|(text|content)(delta|chunk)|delta(text|content)",
     "result": r"result|output|response|answer|reply|completion|generation|finaltext|finalmessage"
     r"|(final|full|agent|assistant|ai|bot|llm|model)(answer|output|response|result|reply)"
-    r"|(output|full|response|generated|answer)text|fullcontent|(assistant|ai)message",
+    r"|(output|full|response|generated|answer)text|fullcontent|(assistant|ai|agent|bot)message",
     "text": r"text|content|message|msg|raw",
     "structured": r"structured(output|response|content|data)?|jsondict|pydantic|(output)?parsed",
     "parts": r"parts?|contents|(content)?blocks?|items",

@@ -16,6 +16,7 @@ from airflow_consult.contract.adapter.replies._structure.places import Place
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress
 from airflow_consult.contract.adapter.replies._structure.records import (
     Tables,
+    are_drafts,
     as_event,
     is_note,
     is_record,
@@ -112,7 +113,7 @@ class StructuralReader:
             return plain_data(data)
         has_no_text = not run.turn.texts and run.result is None
         if (has_no_text or run.turn.is_list_of_results()) and (rows := self._rows()):
-            return plain_data(rows[0] if len(rows) == 1 else rows)
+            return plain_data(rows[-1] if len(rows) == 1 or are_drafts(rows) else rows)
         self.check_markers()
         if (answer := run.answer()) is None:
             if run.used_tool and not run.turn.texts and not self._records:

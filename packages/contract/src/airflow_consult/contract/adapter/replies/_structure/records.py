@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import chain, pairwise, starmap, takewhile
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
@@ -117,19 +118,18 @@ def key_of_pieces(records: list[Any]) -> str | None:
 
 def merged_deltas(frames: list[Any]) -> Object | None:
     """Return the object that ``frames`` send a few fields at a time, if they send nothing else."""
+    deltas = list(takewhile(lambda delta: type(delta) is dict, (dig(frame, "delta") for frame in frames)))
+    if len(deltas) < len(frames) or not layout_of(dict.fromkeys(chain.from_iterable(deltas))).unknown:
+        return None
     pieces: dict[str, list[Any]] = {}
     for frame in until_deadline(frames):
-        if not isinstance(delta := dig(frame, "delta"), dict) or shows_run(frame):
-            return None
-        if fields_of_substance(frame, layout_of(frame), lenient=True) != ["delta"]:
+        if shows_run(frame) or fields_of_substance(frame, layout_of(frame), lenient=True) != ["delta"]:
             return None
         # Another version is a new attempt.
-        if frame.get("version") == dig(frames[-1], "version"):
-            for key, piece in delta.items():
+        if frame.get("version") == frames[-1].get("version"):
+            for key, piece in frame["delta"].items():
                 pieces.setdefault(key, []).append(piece)
-    if not own_fields(merged := {key: _merged(each) for key, each in pieces.items()}, layout_of(merged)):
-        return None
-    return merged
+    return {key: _merged(each) for key, each in pieces.items()}
 
 
 def _merged(pieces: list[Any]) -> Any:
@@ -140,6 +140,27 @@ def _merged(pieces: list[Any]) -> Any:
     if any(piece != pieces[0] for piece in pieces):
         raise unreadable({"delta": pieces})
     return pieces[0]
+
+
+def are_drafts(rows: list[Any]) -> bool:
+    """Tell one object that was sent again each time it grew from the rows of a table."""
+    are_objects = isinstance(rows[0], dict) and rows[0] != rows[-1]
+    return are_objects and all(starmap(_grew_into, until_deadline(pairwise(rows)))) and _has_gaps(rows)
+
+
+def _grew_into(earlier: Any, later: Any) -> bool:
+    if isinstance(earlier, dict) and isinstance(later, dict):
+        return all(key in later and _grew_into(value, later[key]) for key, value in earlier.items())
+    if isinstance(earlier, list) and isinstance(later, list):
+        return len(earlier) <= len(later) and all(map(_grew_into, earlier, later))
+    if isinstance(earlier, str) and isinstance(later, str):
+        return later.startswith(earlier)
+    return earlier in (None, later)
+
+
+def _has_gaps(rows: list[Any]) -> bool:
+    """A row may open like the one before it by chance, but hardly twice, or with fields left unset."""
+    return len(rows) > 2 or len(rows[0]) < len(rows[-1]) or None in rows[0].values()
 
 
 def parsed_from(text: str, record: Any) -> Answer | None:

@@ -48,7 +48,8 @@ class Run:
         return self._ended_at is None and self.result is None
 
     def say(self, text: str, channel: Channel, speaker: Object | None = None) -> None:
-        if not text:
+        # Some frameworks put a space between what came before a tool step and what follows it.
+        if not text or (self.used_tool and not self.turn.texts and text.isspace()):
             return
         if speaker and speaker != self._speaker:
             self._change_speaker(speaker, text, channel)

@@ -5,6 +5,7 @@ from typing import Any
 
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
+from airflow_consult.contract.adapter.replies._content import content_of
 from airflow_consult.contract.adapter.replies._failures import is_stop_reason, unreadable
 from airflow_consult.contract.adapter.replies._json import Object, data_in, objects, plain_name, respelled
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
@@ -104,7 +105,9 @@ def is_step(value: Object, layout: Layout) -> bool:
     has_body = bool(layout.text or layout.parts or layout.piece)
     if has_body and (role.is_assistant or any(value[key] in (None, []) for key in layout.tool_calls)):
         return True
-    if has_body and layout.role and role.kind in (Kind.NOTE, Kind.TOOL):
+    # An audit log has entries by the "system" too, with types of its own.
+    is_entry = label.kind is Kind.FOREIGN and content_of(value) is None
+    if has_body and layout.role and role.kind in (Kind.NOTE, Kind.TOOL) and not is_entry:
         return True
     if has_body and is_signed_by_model(value, layout) and is_of_a_call(value, layout):
         return True
@@ -141,13 +144,16 @@ def opens_stream(frame: Any) -> bool:
     return label.is_known and (label.kind is Kind.OPENING or is_question)
 
 
-def shows_run(value: Any, depth: int = _DEEPEST) -> bool:
-    """Tell whether ``value``, or what it holds where a run would, has the signs of one."""
+def shows_run(value: Any, depth: int = _DEEPEST, *, in_record: bool = False) -> bool:
+    """Tell whether ``value``, or what it holds where a run would, has the signs of one.
+
+    :param in_record: Its holder has fields of its own, so types such as "text" and "tool" show nothing.
+    """
     if isinstance(value, list):
         ends = objects(value if len(value) <= 2 * _ENDS else value[:_ENDS] + value[-_ENDS:])
         if _are_people(ends):
             return False
-        return any(shows_run(item, depth) for item in ends) or are_typed_events(ends)
+        return any(shows_run(item, depth) for item in ends) or (not in_record and are_typed_events(ends))
     if not isinstance(value, dict):
         return False
     layout = layout_of(value)
@@ -160,7 +166,8 @@ def shows_run(value: Any, depth: int = _DEEPEST) -> bool:
         *layout.label,
         *sole_field(value, layout),
     )
-    return depth > 0 and any(shows_run(value[key], depth - 1) for key in inner)
+    is_record = len(own_fields(value, layout)) > 1 and not is_of_a_call(value, layout)
+    return depth > 0 and any(shows_run(value[key], depth - 1, in_record=is_record) for key in inner)
 
 
 def _hides_run(data: Any, text: str) -> bool:
@@ -200,8 +207,8 @@ def encoded_run(text: str) -> Any:
 
 
 def is_filled(value: Any) -> bool:
-    """Tell a list of calls from a setting or a count of them."""
-    return isinstance(value, list | dict | str) and bool(value)
+    """Tell a list of calls from a setting or a count of them, or from an unset field that was printed."""
+    return isinstance(value, list | dict | str) and bool(value) and value not in ("None", "null", "False")
 
 
 def _shows_run_itself(value: Object, layout: Layout) -> bool:
