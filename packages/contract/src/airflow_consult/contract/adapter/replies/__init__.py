@@ -9,11 +9,7 @@ from airflow_consult.contract.adapter.replies._formats import read_reply
 from airflow_consult.contract.adapter.replies._json import dig, objects, parse_json, string
 from airflow_consult.contract.adapter.replies._json_rpc import rpc_error
 from airflow_consult.contract.adapter.replies._readers import Reader, check_reply_format
-from airflow_consult.contract.adapter.replies._reading import (
-    read_frames,
-    read_openai_response,
-    read_value,
-)
+from airflow_consult.contract.adapter.replies._reading import read_frames, read_openai_response, read_value
 from airflow_consult.contract.adapter.replies._text import read_text
 
 __all__ = [

@@ -11,7 +11,8 @@ from airflow_consult.contract.adapter.replies._json import dig, string
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
 from airflow_consult.contract.adapter.replies._stepwise import as_json
 
-_REASONING_TAG = re.compile(r"\s*+<(think|thinking|reasoning)>")
+REASONING_TAGS = ("think", "thinking", "reasoning")
+_REASONING_TAG = re.compile(rf"\s*+<({'|'.join(REASONING_TAGS)})>")
 # As in "<think> and </think> mark the notes", which is a sentence about the tags.
 _NAMES_THE_TAGS = re.compile(r"\s*+<(\w+)> \S{1,5} </\1> [a-z]")
 _PRIVATE_FIELDS = frozenset({"reasoningContent", "reasoning_content", CLASS})

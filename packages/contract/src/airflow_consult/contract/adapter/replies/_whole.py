@@ -18,16 +18,15 @@ from airflow_consult.contract.adapter.replies._structure.envelopes import (
     holds_only_bookkeeping,
     with_bookkeeping,
 )
+from airflow_consult.contract.adapter.replies._structure.hidden import encoded_run, plain_data
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.markers import error_in
 from airflow_consult.contract.adapter.replies._structure.messages import is_text_block
 from airflow_consult.contract.adapter.replies._structure.reader import StructuralReader
 from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
-    encoded_run,
     is_step,
     is_ticket,
-    plain_data,
     says_all_is_well,
     shows_run,
 )

@@ -10,9 +10,9 @@ from airflow_consult.contract.adapter.replies._json import Object, data_in, dig,
 from airflow_consult.contract.adapter.replies._reasoning import data_answer, revived
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
 from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of, holds_only_bookkeeping
+from airflow_consult.contract.adapter.replies._structure.hidden import plain_data
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
 from airflow_consult.contract.adapter.replies._structure.markers import error_in, stop_reasons
-from airflow_consult.contract.adapter.replies._structure.signs import plain_data
 
 _ANSWERING_MODES = ("values", "updates", "messages")
 _MODES = (*_ANSWERING_MODES, "custom", "debug", "tasks", "checkpoints")

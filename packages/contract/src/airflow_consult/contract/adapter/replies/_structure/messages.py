@@ -4,19 +4,9 @@ from typing import Any
 
 from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, plain_name, respelled
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
-from airflow_consult.contract.adapter.replies._structure.labels import (
-    Kind,
-    Span,
-    label_of,
-    role_of,
-)
-from airflow_consult.contract.adapter.replies._structure.markers import (
-    is_tool_step,
-    stop_reasons,
-)
-from airflow_consult.contract.adapter.replies._structure.signs import (
-    body_keys,
-)
+from airflow_consult.contract.adapter.replies._structure.labels import Kind, Span, label_of, role_of
+from airflow_consult.contract.adapter.replies._structure.markers import is_tool_step, stop_reasons
+from airflow_consult.contract.adapter.replies._structure.signs import body_keys
 
 
 def is_message(item: Object) -> bool:

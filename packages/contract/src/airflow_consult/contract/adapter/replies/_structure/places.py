@@ -12,9 +12,7 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
     label_of,
     status_of,
 )
-from airflow_consult.contract.adapter.replies._structure.signs import (
-    metadata_of,
-)
+from airflow_consult.contract.adapter.replies._structure.signs import metadata_of
 
 
 class Place(NamedTuple):

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from airflow_consult.contract._values import ManagedAgentProgress
+from airflow_consult.contract.adapter.replies._reasoning import REASONING_TAGS
 from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form
 
 OnProgress = Callable[[ManagedAgentProgress], object]
 
-_REASONING_TAGS = ("think", "thinking", "reasoning")
-_OPENINGS = tuple(f"<{tag}>" for tag in _REASONING_TAGS)
-_CLOSINGS = tuple(f"</{tag}>" for tag in _REASONING_TAGS)
+_OPENINGS = tuple(f"<{tag}>" for tag in REASONING_TAGS)
+_CLOSINGS = tuple(f"</{tag}>" for tag in REASONING_TAGS)
 _LONGEST_TAG = max(map(len, _CLOSINGS))
 
 

@@ -8,6 +8,7 @@ from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._body import until_deadline
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
+from airflow_consult.contract.adapter.replies._structure.hidden import plain_data
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import Kind, label_of, role_of
 from airflow_consult.contract.adapter.replies._structure.markers import error_in, is_tool_step
@@ -27,7 +28,7 @@ from airflow_consult.contract.adapter.replies._structure.records import (
     typed_by,
 )
 from airflow_consult.contract.adapter.replies._structure.run import Run
-from airflow_consult.contract.adapter.replies._structure.signs import opens_stream, plain_data, shows_run
+from airflow_consult.contract.adapter.replies._structure.signs import opens_stream, shows_run
 from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form
 from airflow_consult.contract.adapter.replies._structure.walk import walk
 

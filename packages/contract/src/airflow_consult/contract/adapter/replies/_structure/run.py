@@ -10,9 +10,9 @@ from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._json import Object, data_in
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._stepwise import as_json
+from airflow_consult.contract.adapter.replies._structure.hidden import plain_data
 from airflow_consult.contract.adapter.replies._structure.labels import Span
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress, Progress
-from airflow_consult.contract.adapter.replies._structure.signs import plain_data
 from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form, Turn
 
 

@@ -1,16 +1,12 @@
 """Telling the record of a run, and the bookkeeping around an answer, from ordinary data."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from airflow_consult.contract._runtime.scope import current_scope
-from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
+from airflow_consult.contract.adapter.replies._answer import total_usage
 from airflow_consult.contract.adapter.replies._content import content_of
-from airflow_consult.contract.adapter.replies._failures import is_stop_reason, unreadable
-from airflow_consult.contract.adapter.replies._json import Object, data_in, objects, plain_name, respelled
-from airflow_consult.contract.adapter.replies._reasoning import data_answer
-from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
-from airflow_consult.contract.adapter.replies._stepwise import as_json
+from airflow_consult.contract.adapter.replies._failures import is_stop_reason
+from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name, respelled
+from airflow_consult.contract.adapter.replies._reprs import CLASS
 from airflow_consult.contract.adapter.replies._structure.keys import Keys, Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
@@ -22,10 +18,9 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
 )
 
 # A long list shows what it is at either end.
-_ENDS = 3
+ENDS = 3
 _DEEPEST = 6
 _STEP_LISTS = ("trajectory", "intermediatesteps")
-_TELLING_WORDS = ("role", "reason", "tool", "function", "token", "thinking", "thought", "kwargs")
 
 
 def body_keys(layout: Layout) -> Keys:
@@ -51,7 +46,7 @@ def own_fields(value: Object, layout: Layout) -> list[str]:
     if status_of(value, layout).kind is Kind.FOREIGN:
         own += layout.status
     # Without token counts, "usage" may be a customer's usage.
-    own += [key for key in layout.usage if value[key] and not _counts_tokens(value[key])]
+    own += [key for key in layout.usage if value[key] and not counts_tokens(value[key])]
     own += [key for key in layout.stop if isinstance(value[key], str) and not _is_stop(key, value[key])]
     own += [key for key in layout.error if type(value[key]) in (int, float) and value[key]]
     return own
@@ -81,7 +76,7 @@ def metadata_of(value: Object, layout: Layout) -> list[Object]:
 
 def is_of_a_call(value: Object, layout: Layout) -> bool:
     """Tell whether ``value`` has an id or a count that only a call to an agent would have."""
-    return bool(layout.trace or layout.session) or any(_counts_tokens(value[key]) for key in layout.usage)
+    return bool(layout.trace or layout.session) or any(counts_tokens(value[key]) for key in layout.usage)
 
 
 def says_all_is_well(value: Object, layout: Layout) -> bool:
@@ -150,8 +145,8 @@ def shows_run(value: Any, depth: int = _DEEPEST, *, in_record: bool = False) -> 
     :param in_record: Its holder has fields of its own, so types such as "text" and "tool" show nothing.
     """
     if isinstance(value, list):
-        ends = objects(value if len(value) <= 2 * _ENDS else value[:_ENDS] + value[-_ENDS:])
-        if _are_people(ends):
+        ends = objects(value if len(value) <= 2 * ENDS else value[:ENDS] + value[-ENDS:])
+        if are_people(ends):
             return False
         return any(shows_run(item, depth) for item in ends) or (not in_record and are_typed_events(ends))
     if not isinstance(value, dict):
@@ -170,42 +165,6 @@ def shows_run(value: Any, depth: int = _DEEPEST, *, in_record: bool = False) -> 
     return depth > 0 and any(shows_run(value[key], depth - 1, in_record=is_record) for key in inner)
 
 
-def _hides_run(data: Any, text: str) -> bool:
-    """Tell whether there is a message or a tool step anywhere in ``data``, whose JSON is ``text``."""
-    # Searching the text is far quicker than walking the data, and most data has none of these words.
-    lowered = text.lower()
-    if not any(word in lowered for word in _TELLING_WORDS):
-        return False
-    return any(
-        is_step(each, layout) or (body_keys(layout) and (layout.framework or _has_stopped(each, layout)))
-        for each in _objects_in(data)
-        if (layout := layout_of(each))
-    )
-
-
-def plain_data(data: Any) -> Answer:
-    """Return ``data`` as the answer, unless a run is hidden in it."""
-    answer = data_answer(data)
-    # Data that had to be cleaned held a message, or the names of a repr's classes.
-    if isinstance(data, dict | list) and _hides_run(
-        data, answer.text if answer.structured is data else as_json(data)
-    ):
-        raise unreadable(data)
-    return answer
-
-
-def encoded_run(text: str) -> Any:
-    """Return the run or the frame that ``text`` is the JSON of, and ``None`` for a model's own words."""
-    if not shows_run(data := data_in(text)):
-        return None
-    # A model may write a chat or an error as JSON, but it does not count its tokens or say why it stopped.
-    for each in _objects_in(data):
-        layout = layout_of(each)
-        if layout.stop or layout.framework or any(_counts_tokens(each[key]) for key in layout.usage):
-            return data
-    return None
-
-
 def is_filled(value: Any) -> bool:
     """Tell a list of calls from a setting or a count of them, or from an unset field that was printed."""
     return isinstance(value, list | dict | str) and bool(value) and value not in ("None", "null", "False")
@@ -214,11 +173,11 @@ def is_filled(value: Any) -> bool:
 def _shows_run_itself(value: Object, layout: Layout) -> bool:
     return (
         is_step(value, layout)
-        or _has_stopped(value, layout)
+        or has_stopped(value, layout)
         or bool(layout.framework and body_keys(layout))
         or _is_tagged_message(value)
         or bool(layout.status and chats_in_state(value, layout))
-        or any(_counts_tokens(value[key]) for key in layout.usage)
+        or any(counts_tokens(value[key]) for key in layout.usage)
         or any(
             plain_name(key) in _STEP_LISTS and isinstance(value[key], list | dict) for key in layout.history
         )
@@ -240,7 +199,7 @@ def _is_tagged_message(value: Object) -> bool:
 
 
 def _is_chat(history: Any) -> bool:
-    opening = objects(history[:_ENDS]) if isinstance(history, list) else []
+    opening = objects(history[:ENDS]) if isinstance(history, list) else []
     return any(
         layout.role and body_keys(layout) and role_of(item, layout).is_known
         for item in opening
@@ -248,7 +207,7 @@ def _is_chat(history: Any) -> bool:
     )
 
 
-def _are_people(items: list[Object]) -> bool:
+def are_people(items: list[Object]) -> bool:
     """Tell a list of staff, which may have an assistant in it. A chat has one word for its model."""
     roles = {role_of(item, layout_of(item)) for item in items}
     return any(role.kind is Kind.FOREIGN for role in roles) or sum(role.is_assistant for role in roles) > 1
@@ -266,7 +225,7 @@ def are_typed_events(items: list[Object]) -> bool:
     )
 
 
-def _has_stopped(value: Object, layout: Layout) -> bool:
+def has_stopped(value: Object, layout: Layout) -> bool:
     if not layout.unknown:
         return any(_is_stop(key, value[key]) for key in layout.stop)
     has_room = body_keys(layout) or len(layout.unknown) == 1
@@ -278,19 +237,5 @@ def _is_stop(key: str, reason: Any) -> bool:
     return plain_name(key) == "finishreason" or is_stop_reason(reason)
 
 
-def _counts_tokens(report: Any) -> bool:
+def counts_tokens(report: Any) -> bool:
     return total_usage(report if isinstance(report, list) else [report]) is not None
-
-
-def _objects_in(data: Any) -> Iterator[Object]:
-    scope, pending = current_scope(), [data]
-    while pending:
-        scope.check()
-        item = pending.pop()
-        if isinstance(item, dict):
-            yield item
-            item = item.values()
-        elif _are_people(objects(item[:_ENDS])):
-            continue
-        inner = (from_repr(each) or encoded_run(each) if isinstance(each, str) else each for each in item)
-        pending += [each for each in inner if isinstance(each, dict | list)]

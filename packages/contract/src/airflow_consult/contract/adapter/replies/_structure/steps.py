@@ -29,16 +29,10 @@ from airflow_consult.contract.adapter.replies._structure.markers import (
     may_mark_failure,
     stop_reasons,
 )
-from airflow_consult.contract.adapter.replies._structure.messages import (
-    holds_tool_step,
-)
+from airflow_consult.contract.adapter.replies._structure.messages import holds_tool_step
 from airflow_consult.contract.adapter.replies._structure.places import Place
 from airflow_consult.contract.adapter.replies._structure.run import Run
-from airflow_consult.contract.adapter.replies._structure.signs import (
-    body_keys,
-    is_filled,
-    metadata_of,
-)
+from airflow_consult.contract.adapter.replies._structure.signs import body_keys, is_filled, metadata_of
 
 _ANSWERING_TOOLS = ("finalanswer", "finalresult", "finalresponse", "finaloutput")
 

@@ -7,6 +7,7 @@ from airflow_consult.contract.adapter.replies._json import Object, objects, plai
 from airflow_consult.contract.adapter.replies._reasoning import revived
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 from airflow_consult.contract.adapter.replies._structure.envelopes import REMARKS, envelope_of
+from airflow_consult.contract.adapter.replies._structure.hidden import encoded_run
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     UNLABELLED,
@@ -17,10 +18,7 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
     parse_label,
     role_of,
 )
-from airflow_consult.contract.adapter.replies._structure.markers import (
-    error_in,
-    is_tool_step,
-)
+from airflow_consult.contract.adapter.replies._structure.markers import error_in, is_tool_step
 from airflow_consult.contract.adapter.replies._structure.messages import (
     are_frames,
     block_data,
@@ -36,7 +34,6 @@ from airflow_consult.contract.adapter.replies._structure.run import Run
 from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
     chats_in_state,
-    encoded_run,
     own_fields,
     shows_run,
     sole_field,
@@ -122,10 +119,7 @@ def _walk_field(run: Run, value: Object, key: str, layout: Layout, place: Place,
     is_result = key in layout.result and inner.label.kind is not Kind.PIECE
     is_final = (is_result or sums_up or place.closes_run) and place.label.kind is not Kind.OPENING
     if isinstance(said, str) and key not in layout.label:
-        # Beside fields of its own, a body is that of a letter or a car, and a value is that of anything.
-        if layout.unknown and (
-            plain_name(key) == "body" or (plain_name(key) == "value" and not layout.label and not layout.role)
-        ):
+        if _is_field_of_a_record(key, layout):
             return
         if is_final and shows_run(printed := from_repr(said)):
             walk(run, printed, inner)
@@ -142,6 +136,12 @@ def _walk_field(run: Run, value: Object, key: str, layout: Layout, place: Place,
             walk(run, said, inner._replace(label=parse_label("final")) if sums_up else inner)
     elif is_result and (sums_up or place.closes_run or not place.path):
         run.conclude(said)
+
+
+def _is_field_of_a_record(key: str, layout: Layout) -> bool:
+    """Beside fields of its own, a "body" is that of a letter or a car, and a "value" that of anything."""
+    is_event = layout.label or layout.role
+    return bool(layout.unknown) and plain_name(key) in (("body",) if is_event else ("body", "value"))
 
 
 def _may_be_data(said: Any, key: str, layout: Layout, place: Place, is_final: bool, sums_up: bool) -> bool:
