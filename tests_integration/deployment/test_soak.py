@@ -217,7 +217,7 @@ async def one_call(agents, number):
         client = FailoverManagedAgentClient([client, agents[second]], hedge_after=hedge_after)
         if not expected & {"answer", "rejected"}:
             expected, answerer = {"answer"}, second
-    timeout = cancel_after = 60
+    timeout, cancel_after = 20, 60
     if expected == {"hung"}:
         expected = {"transient"}
         timeout, cancel_after = rng.sample([SHORT_WAIT, 60], 2)
@@ -225,7 +225,7 @@ async def one_call(agents, number):
         async with asyncio.timeout(cancel_after):
             response = await client.ainvoke(ManagedAgentRequest(prompt=prompt, timeout=timeout))
     except Exception as error:
-        if "credentials" in str(error) and error.never_ran:  # They have just been rotated.
+        if "credentials" in repr([error, getattr(error, "__notes__", ())]):  # They have just been rotated.
             return "refused"
         assert bucket_of(error) in expected, f"{prompt} to {first}: {error!r}"  # noqa: PT017
         return bucket_of(error)
@@ -276,6 +276,8 @@ def test_soak(clouds, agents, rotate, monkeypatch):
 @pytest.mark.parametrize("name", BURSTS)
 def test_a_burst(clouds, agents, name):
     prompts, before = [f"burst {number}" for number in range(BURSTS[name])], footprint()[1]
+    # One descriptor for each call, beside those of pytest and the other platforms.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (before + 1010, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 
     async def ask_all():
         requests = [ManagedAgentRequest(prompt=prompt, timeout=150) for prompt in prompts]

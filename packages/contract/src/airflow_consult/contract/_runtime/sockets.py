@@ -13,7 +13,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from airflow_consult.contract._runtime.forks import PerProcess
 from airflow_consult.contract._runtime.scope import Aborted, Scope
@@ -27,7 +27,8 @@ _this_thread = threading.local()
 _first_call = threading.Lock()
 _lock = PerProcess(threading.RLock)
 # A pooled socket passes from call to call, and only its present user may close it.
-_users: "WeakKeyDictionary[socket.socket, _Watch]" = WeakKeyDictionary()
+# The user is held weakly too, as it leads back to its client, whose sockets would then never be freed.
+_users: "WeakKeyDictionary[socket.socket, ref[_Watch]]" = WeakKeyDictionary()
 
 
 class _Descriptor(NamedTuple):
@@ -48,13 +49,13 @@ class _Watch:
         with _lock():
             self._socket = sock
             if isinstance(sock, socket.socket):
-                _users[sock] = self
+                _users[sock] = ref(self)
 
     def interrupt(self) -> None:
         with _lock(), contextlib.suppress(OSError):
             if isinstance(self._socket, _Descriptor):
                 self._shut_if_still_open(self._socket)
-            elif self._socket is not None and _users.get(self._socket) is self:
+            elif self._socket is not None and _users.get(self._socket) == ref(self):
                 self._shut(self._socket)
 
     def _shut_if_still_open(self, descriptor: _Descriptor) -> None:
