@@ -8,10 +8,9 @@ from airflow_consult.contract._errors import (
     ManagedAgentError,
     ManagedAgentInvocationError,
     ManagedAgentRejected,
-    pause,
 )
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._failures import SEE_LOGS, sentence
+from airflow_consult.contract.adapter.replies._failures import SEE_LOGS, sentence, waiting
 from airflow_consult.contract.adapter.replies._json import Object, dig, first, objects, string
 from airflow_consult.contract.adapter.replies._stepwise import as_json
 from airflow_consult.contract.adapter.replies._text import read_text
@@ -22,11 +21,6 @@ _STEP_TYPES = ("thinking", "function_call", "function_response", "executable_cod
 _ENDINGS: dict[str, tuple[type[ManagedAgentError], str, str]] = {
     "input-required": (ManagedAgentRejected, "needs more detail", "Ask again in full, with that detail."),
     "rejected": (ManagedAgentRejected, "declined the request", "Rephrase it, or ask another agent."),
-    "auth-required": (
-        ManagedAgentInvocationError,
-        "needs further authorization",
-        "Grant it where the agent is hosted, or put the credentials in the connection.",
-    ),
     "failed": (ManagedAgentInvocationError, "failed", SEE_LOGS),
     "canceled": (ManagedAgentInvocationError, "had its task cancelled", SEE_LOGS),
 }
@@ -65,15 +59,19 @@ def _bare(result: Any) -> Any:
 
 
 def _ending(state: str, task: Any) -> ManagedAgentError:
+    said = question_of(task) if state == "input-required" else _said(_parts(dig(task, "status", "message")))
+    if state == "auth-required":
+        return waiting(
+            f"further authorization ({said})" if said else "further authorization",
+            remedy="Grant it where the agent is hosted, or put the credentials in the connection.",
+        )
     if state not in _ENDINGS:
         return ManagedAgentInvocationError(
             "The reply is not a task in a known state.",
             remedy="Check that the URL on the agent's card is its A2A endpoint.",
         )
     error_class, what, remedy = _ENDINGS[state]
-    said = question_of(task) if state == "input-required" else _said(_parts(dig(task, "status", "message")))
-    error = error_class(f"The agent {what}{f': {sentence(said)}' if said else '.'}", remedy=remedy)
-    return pause(error) if state == "auth-required" else error
+    return error_class(f"The agent {what}{f': {sentence(said)}' if said else '.'}", remedy=remedy)
 
 
 def question_of(task: Any) -> str:

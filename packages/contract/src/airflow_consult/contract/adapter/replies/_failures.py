@@ -13,6 +13,7 @@ from airflow_consult.contract._errors import (
 
 SEE_LOGS = "Look for the cause in the agent's own logs."
 _TRY_AGAIN = "Try again; if it keeps happening, look in the agent's own logs."
+_RESUME = "Ask for something that needs no approval, or resume the run where the agent is hosted."
 _SAY_WHERE = 'Name the field that holds the answer with text_key, or take all of it with reply_format="json".'
 
 # Stop reasons and error codes of Bedrock, Gemini, OpenAI and Anthropic, in lower case without underscores.
@@ -140,8 +141,8 @@ def reached_limit(limit: str) -> ManagedAgentError:
     )
 
 
-def waiting(what: str = "approval or other input") -> ManagedAgentError:
-    remedy = "Ask for something that needs no approval, or resume the run where the agent is hosted."
+def waiting(what: str = "approval or other input", *, remedy: str = _RESUME) -> ManagedAgentError:
+    """Return the error for any pause. A group does not fail over on it."""
     return pause(
         ManagedAgentInvocationError(
             f"The agent paused to wait for {what}, and has not answered.", remedy=remedy
