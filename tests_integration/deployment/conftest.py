@@ -48,7 +48,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "running_airflow" in item.fixturenames:
+        if "running_airflow" in item.fixturenames and not item.get_closest_marker("timeout"):
             item.add_marker(pytest.mark.timeout(4 * PATIENCE_SECONDS))
 
 
