@@ -249,7 +249,7 @@ def footprint():
     assert eventually(lambda: all(thread.name != "airflow-consult" for thread in threading.enumerate()))
     gc.collect()
     process = psutil.Process()
-    return process.num_threads(), process.num_fds(), process.memory_info().rss // 2**20
+    return process.num_threads(), process.num_fds(), sys.getallocatedblocks()
 
 
 @pytest.mark.timeout(1800)
@@ -264,12 +264,12 @@ def test_soak(clouds, agents, rotate, monkeypatch):
         ask_from_forks(agents, start)
         assert not clouds("faults")
 
-    print(f"Outcomes: {dict(outcomes)}\nThreads, descriptors and MiB after each round: {footprints}")
+    print(f"Outcomes: {dict(outcomes)}\nThreads, descriptors and memory blocks by round: {footprints}")
     (threads, descriptors, memory), last = footprints[1], footprints[-1]
     # gRPC's own threads and idle connections come and go. A leak would be in the hundreds.
     assert last[0] <= threads + AT_ONCE
     assert last[1] <= descriptors + 2 * AT_ONCE
-    assert last[2] <= memory + 8
+    assert last[2] <= memory + 10 * CALLS_PER_ROUND
     assert outcomes["refused"] < 0.05 * outcomes.total()
 
 

@@ -1,17 +1,23 @@
 """What gRPC and the platform's front end do to a call."""
 
 import contextlib
+import gc
 import json
 import selectors
 import socket
 import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from airflow_consult.contract import FailoverManagedAgentClient, ManagedAgentInvocationError
+from airflow_consult.contract import (
+    FailoverManagedAgentClient,
+    ManagedAgentInvocationError,
+    ManagedAgentTimeout,
+)
 from airflow_consult.devkit.conformance import eventually
 from airflow_consult.devkit.emulators.agent_engine import AgentEngineA2AEmulator
 from airflow_consult.devkit.scripted import ScriptedClient
@@ -63,3 +69,22 @@ def test_an_a2a_engine_is_recognised_by_its_spec(start, ask, monkeypatch):
         connection["extra"]["api_endpoint"] = address
         monkeypatch.setenv("AIRFLOW_CONN_GCP", json.dumps(connection))
         assert ask("Hello").text == "You asked: Hello"
+
+
+def test_a_cancelled_call_does_not_hold_its_connection(emulator, bind, ask):
+    def open_descriptors():
+        gc.collect()
+        return len(list(Path("/dev/fd").iterdir()))
+
+    def time_out():
+        agent = bind()
+        emulator.script(emulator.answer("Warm."), emulator.answer("Late.").stalled())
+        ask(agent=agent)
+        with pytest.raises(ManagedAgentTimeout):
+            ask(agent=agent, timeout=0.3)
+
+    time_out()
+    before = open_descriptors()
+    for _ in range(4):
+        time_out()
+    assert eventually(lambda: open_descriptors() <= before + 2)

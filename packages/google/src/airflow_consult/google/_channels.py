@@ -32,8 +32,7 @@ _OPTIONS = {
     # An error may quote the whole request, and past these limits gRPC would report it as a throttle.
     "grpc.max_metadata_size": _LARGEST_ERROR,
     "grpc.absolute_max_metadata_size": _LARGEST_ERROR,
-    # Each call reads its own reply, with no relay thread between.
-    "SingleThreadedUnaryStream": 1,
+    # Not SingleThreadedUnaryStream: it is quicker, but a cancelled call then holds its connection for ever.
 }
 
 
