@@ -14,6 +14,7 @@ from airflow_consult.contract import (
     ManagedAgentTransientError,
     bucket_of,
 )
+from airflow_consult.contract._compat.masker import masked
 from airflow_consult.devkit.conformance import eventually
 from airflow_consult.devkit.emulators import Reply
 from airflow_consult.devkit.emulators.a2a import A2AEmulator
@@ -35,9 +36,10 @@ def test_a_card_that_offers_only_http_json_is_reached(start, connect, ask, versi
 
 
 @pytest.mark.parametrize("place", ["/.well-known/agent.json", "/v1/card", "/agentCard/v1.0"])
-def test_a_card_is_found_in_other_places(emulator, ask, route, place):
+@pytest.mark.parametrize("status", [404, 403])
+def test_a_card_is_found_in_other_places(emulator, ask, route, place, status):
     route(place, "/.well-known/agent-card.json")
-    route("/.well-known/agent-card.json", Reply(status=404))
+    route("/.well-known/agent-card.json", Reply(status=status))
     assert ask().text == "You asked: Is it covered?"
 
 
@@ -49,6 +51,12 @@ def test_every_request_of_a_task_names_one_session(emulator, ask):
     sessions = [request.headers[SESSION] for request in emulator.requests]
     assert len(sessions) > 6
     assert len(set(sessions)) == 2
+
+
+def test_a_conversation_stays_in_one_session_of_a_gateway_that_echoes_it(emulator, ask, route):
+    route("/.well-known/agent-card.json", Reply.json(emulator.card(), headers={SESSION: "any"}))
+    ask(session_id=ask().session_id)
+    assert len({request.headers[SESSION] for request in emulator.requests}) == 1
 
 
 def test_an_agentcore_address_gets_its_machine_stopped_unless_it_is_kept(start, connect, ask, monkeypatch):
@@ -77,6 +85,12 @@ def test_a_header_of_plain_words_is_no_secret(emulator, connect, ask):
     emulator.script(emulator.task("input-required", says="Which claims? You sent k3y-9f8e7d."))
     with pytest.raises(Exception, match=r"Which claims\? You sent \*\*\*"):
         ask(A2AAgentHook(connect(extra=extra)).agent("/"))
+
+
+def test_only_a_key_that_is_a_random_string_becomes_a_known_secret(emulator, connect, ask):
+    keys = {"X-Partition-Key": "claims_total_2027_q1", "X-Tenant-Key": "Tk93mzQ81LpaV7c2"}
+    ask(A2AAgentHook(connect(extra=emulator.connection["extra"] | keys)).agent("/"))
+    assert masked(" ".join(keys.values())) == "claims_total_2027_q1 ***"
 
 
 class TestOAuth:

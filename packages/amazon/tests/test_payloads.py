@@ -30,10 +30,10 @@ def ask(agent, **fields):
 def test_the_payload_takes_the_shape_that_the_entrypoint_reads(emulator):
     inputs = {"input.actor_id": "ann", "input": {"mode": "fast"}, "limit": 3}
     agent = bind(input_key="input.prompt", inputs=inputs, session_key="sessionId", headers={TENANT: "acme"})
-    ask(agent, vendor_options={"inputs": {"limit": 4}})
+    ask(agent, vendor_options={"inputs": {"limit": 4, "input": {"tone": "dry"}}})
     [sent] = emulator.invocations
     assert sent.body == {
-        "input": {"prompt": "Covered?", "actor_id": "ann", "mode": "fast"},
+        "input": {"prompt": "Covered?", "actor_id": "ann", "mode": "fast", "tone": "dry"},
         "limit": 4,
         "sessionId": sent.session_id,
     }
@@ -50,6 +50,11 @@ def test_values_are_templates_and_are_rendered_once(emulator):
     assert (sent.body["who"], sent.headers[TENANT.lower()]) == (["{{ 7*7 }}"], "{{ 7*7 }}")
 
 
+def test_a_key_is_a_template_too(emulator):
+    ask(bind(inputs={"{{ params.t }}.limit": 1}).rendered(lambda _: "north.limit"))
+    assert emulator.invocations[0].body["north"] == {"limit": 1}
+
+
 def test_a_rendered_value_cannot_add_a_header(emulator):
     with pytest.raises(ValueError, match="one line"):
         ask(bind(headers={TENANT: "{{ t }}"}).rendered(lambda _: "a\r\nAuthorization: b"))
@@ -62,6 +67,8 @@ def test_a_rendered_value_cannot_add_a_header(emulator):
         (ARN, {"headers": {"Authorization": "x"}}, "reserved"),
         (ARN, {"headers": {"X-Amzn-Bedrock-AgentCore-Runtime-User-Id": "x"}}, "reserved"),
         (ARN, {"inputs": {"prompt": "x"}}, "two values"),
+        (ARN, {"inputs": {"a": float("nan")}}, "JSON"),
+        (ARN, {"headers": "Bearer hunter2"}, "option headers is not"),
         (ARN, {"input_key": "a..b"}, "empty part"),
         (ARN, {"protocol": "a2a", "inputs": {"a": 1}}, "no use for inputs"),
         (ARN, {"protocol": "mcp"}, "protocol"),

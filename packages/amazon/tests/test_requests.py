@@ -185,8 +185,9 @@ def test_the_deadline_covers_assuming_a_role(emulator, connect):
             role_arn="arn:aws:iam::123456789012:role/claims",
             service_config={"sts": {"endpoint_url": f"http://127.0.0.1:{silent_sts.getsockname()[1]}"}},
         )
-        with pytest.raises(ManagedAgentTimeout):
+        with pytest.raises(ManagedAgentTimeout) as caught:
             BedrockAgentCoreHook("aws").agent(ARN).invoke(ManagedAgentRequest(prompt="Hi", timeout=1.5))
+        assert caught.value.never_ran
         assert eventually(lambda: all(thread.name != "airflow-consult" for thread in threading.enumerate()))
     assert len(emulator.invocations) == 1
 
@@ -204,3 +205,12 @@ def test_a_stall_on_connect_never_ran_and_needs_no_release(emulator, connect, ca
         group = FailoverManagedAgentClient(members, at_most_once=True)
         assert group.invoke(ManagedAgentRequest(prompt="Hi", timeout=1.5)).text == "Covered"
     assert "Could not release" not in caplog.text
+
+
+@pytest.mark.parametrize("code", ["AccessDeniedException", "InternalServerException"])
+def test_an_error_does_not_quote_the_bearer_token(connect, code):
+    with AgentCoreEmulator(bearer_token="eyJhbGciOi.made-up.jwt7") as emulator:
+        connect(emulator)
+        emulator.script(emulator.error(code, f"Bad Bearer {emulator.bearer_token}"))
+        with pytest.raises(Exception, match=r"Bad Bearer \*\*\*"):
+            BedrockAgentCoreHook("aws").agent(ARN).invoke(REQUEST)

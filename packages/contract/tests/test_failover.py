@@ -218,11 +218,8 @@ class TestTime:
             task.cancel()
             await asyncio.wait([task])
 
-        earlier = set(threading.enumerate())
         asyncio.run(cancel_in_mid_call())
-        assert eventually(
-            lambda: all(t.name != "airflow-consult" for t in {*threading.enumerate()} - earlier)
-        )
+        assert eventually(lambda: all(t.name != "airflow-consult" for t in threading.enumerate()))
         assert not standby.requests
 
     def test_a_hedge_takes_the_first_answer_and_aborts_the_rest(self, metrics):

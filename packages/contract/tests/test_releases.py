@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -38,17 +39,17 @@ class Hook(VendorHook):
         return ManagedAgentResponse(self.work(call) or "Yes.")
 
 
-def agent(work, **options):
-    return Hook(work).agent("claims", **options)
+def agent(work, name=None, **options):
+    return Hook(work).agent(name or f"claims-{uuid.uuid4()}", **options)
 
 
 @pytest.fixture
 def stuck():
     """A wait that no abort can interrupt."""
-    event, earlier = threading.Event(), set(threading.enumerate())
+    event = threading.Event()
     yield event
     event.set()
-    assert eventually(lambda: all(t.name != "airflow-consult" for t in set(threading.enumerate()) - earlier))
+    assert eventually(lambda: all(t.name != "airflow-consult" for t in threading.enumerate()))
 
 
 def test_a_release_that_runs_past_the_calls_deadline_costs_no_answer():
@@ -255,7 +256,7 @@ def test_callers_stay_while_a_busy_process_gets_through_their_releases(monkeypat
 
     def is_released_on_return(prompt):
         with pytest.raises(ManagedAgentTimeout):
-            agent(hang).invoke(ManagedAgentRequest(prompt=prompt, timeout=1))
+            agent(hang, "busy").invoke(ManagedAgentRequest(prompt=prompt, timeout=1))
         return prompt in released
 
     with ThreadPoolExecutor(20) as pool:
@@ -279,3 +280,12 @@ def test_an_outage_holds_up_no_standby_and_its_session_is_released_afterwards():
     assert len(attempts) < 5  # Two seconds would hold six.
     is_back.set()
     assert eventually(lambda: attempts[-1])
+
+
+def test_later_callers_do_not_wait_again_for_releases_that_hang(stuck):
+    began = []
+    hanging = agent(lambda call: call.release_later("it", lambda: began.append(stuck.wait())))
+    hanging.invoke(REQUEST)
+    threading.Timer(1.8, stuck.set).start()
+    hanging.invoke(REQUEST)
+    assert not began

@@ -23,10 +23,14 @@ class CardAgent(RemoteAgent):
 
     def binding(self, version: str) -> Binding:
         self._route_to_session()
-        url, binding, version, tenant = self._find_interface()
+        url, binding, version, tenant, _ = self._find_interface()
         build: Any = JsonRpc.over if binding == "JSONRPC" else HttpJson
         found: Binding = build(self._server, str(url), version, tenant)
         return found
+
+    def routes_by_session(self) -> bool:
+        self._route_to_session()
+        return self.has_machines or self._find_interface().is_behind_agentcore
 
     def stop_machine(self) -> None:
         if self._agentcore:

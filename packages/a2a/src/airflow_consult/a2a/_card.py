@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import httpx2
 
 from airflow_consult.a2a._path import AgentPath
-from airflow_consult.a2a._server import Server
+from airflow_consult.a2a._server import SESSION_HEADER, Server
 from airflow_consult.contract import ManagedAgentInvocationError
 from airflow_consult.contract.adapter.replies import objects, parse_json, read_body, string
 
 # Many 0.3 servers still print 0.2.x on their cards, and the requests that we make are the same in both.
 _VERSIONS = {"1": "1.0", "0": "0.3"}
 _BINDINGS = {"JSONRPC": "JSONRPC", "HTTPJSON": "HTTP+JSON", "REST": "HTTP+JSON"}
+_NO_SUCH_ROUTE = (404, 405, 501)
+_REFUSALS = (400, 403)  # Gateways also give these for a route that they lack.
 
 
 class Interface(NamedTuple):
@@ -24,6 +26,7 @@ class Interface(NamedTuple):
     binding: str
     version: str
     tenant: str
+    is_behind_agentcore: bool
 
 
 class _Offer(NamedTuple):
@@ -35,9 +38,16 @@ class _Offer(NamedTuple):
 
 def discover(server: Server, path: AgentPath, advertised_url: str | None) -> Interface:
     """Return the card's first interface on the connection's origin: in JSON-RPC, or else in HTTP+JSON."""
-    card_url, offers = _fetch(server, path)
+    reply, offers = _fetch(server, path)
+    echoes_session = not server.names_its_session and SESSION_HEADER in reply.headers
     spoken = [
-        Interface(_located(offer.url, card_url, advertised_url, server), binding, version, offer.tenant)
+        Interface(
+            _located(offer.url, reply.url, advertised_url, server),
+            binding,
+            version,
+            offer.tenant,
+            echoes_session,
+        )
         for offer in offers
         if (binding := _BINDINGS.get(re.sub("[^A-Z]", "", offer.transport.upper())))
         and (version := _VERSIONS.get(offer.version.strip().lower().removeprefix("v").partition(".")[0]))
@@ -61,16 +71,19 @@ def discover(server: Server, path: AgentPath, advertised_url: str | None) -> Int
     )
 
 
-def _fetch(server: Server, path: AgentPath) -> tuple[httpx2.URL, list[_Offer]]:
-    locations = [server.address + location for location in path.card_locations]
+def _fetch(server: Server, path: AgentPath) -> tuple[httpx2.Response, list[_Offer]]:
+    locations, refused = [server.address + location for location in path.card_locations], []
     for location in locations:
-        with server.open("GET", location, tolerate=(404, 405, 501)) as response:
+        with server.open("GET", location, tolerate=_NO_SUCH_ROUTE + _REFUSALS) as response:
             if not response.is_success:
+                refused += [location] * (response.status_code in _REFUSALS)
                 continue
             body = read_body(response.iter_bytes(), max_bytes=server.call.options.max_response_bytes)
         with contextlib.suppress(ManagedAgentInvocationError):  # A web page, say, is no card.
             if offers := list(_offers(parse_json(body))):
-                return response.url, offers
+                return response, offers
+    if refused:
+        server.fetch("GET", refused[0])  # Raises the refusal, with the server's own words.
     raise ManagedAgentInvocationError(
         f"There is no agent card at {' or '.join(locations)}.",
         remedy="Check the connection's address and the agent's path, or give the path of the card itself.",

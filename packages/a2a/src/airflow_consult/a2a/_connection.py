@@ -25,6 +25,7 @@ _CREDENTIAL_HEADER = re.compile(
     "authorization|cookie|credential|jwt|password|secret|token|auth$"
     "|(api|app|access|auth|functions|subscription).?key"
 )
+_RANDOM_STRING = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}")
 _PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]{0,19}([-_ ][a-z]{1,19})*")
 _SHORTEST_SECRET = 6  # A shorter value would match ordinary words.
 
@@ -66,6 +67,8 @@ class HttpSettings:
             raise ValueError("has an extra that is not a JSON object. Make it one.")
         if _flag(extra.get("srv_lookup")):
             raise ValueError("sets srv_lookup, which is not supported. Name the server itself.")
+        if "token_url" in extra:  # It would go to the agent as a header, and so would a secret beside it.
+            raise ValueError("has the extra token_url. Call it token_endpoint, and see the manual on OAuth.")
         url = _url(connection)
         login, password = connection.login or url.username, connection.password or url.password
         oauth = _oauth(extra, login, password) if any(map(extra.get, _OAUTH_EXTRAS)) else None
@@ -74,7 +77,7 @@ class HttpSettings:
             headers["Authorization"] = f"Basic {base64.b64encode(f'{login}:{password}'.encode()).decode()}"
         trust_env = _flag(extra.get("trust_env", True))
         values = {name: value.rpartition(" ")[2] for name, value in headers.items()}
-        tokens = {value for name, value in values.items() if _CREDENTIAL_HEADER.search(name)}
+        tokens = {value for name, value in values.items() if _is_credential(name, value)}
         # A header of any name may hold a key, but not one that reads as plain words.
         secrets = {password, *tokens, *(v for v in values.values() if not _PLAIN_WORDS.fullmatch(v))}
         return cls(
@@ -87,6 +90,10 @@ class HttpSettings:
             tokens=frozenset(token for token in tokens if len(token) >= _SHORTEST_SECRET),
             secrets=tuple(sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)),
         )
+
+
+def _is_credential(name: str, value: str) -> bool:
+    return bool(_CREDENTIAL_HEADER.search(name) or ("key" in name and _RANDOM_STRING.search(value)))
 
 
 def _url(connection: Any) -> httpx2.URL:

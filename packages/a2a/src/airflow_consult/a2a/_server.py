@@ -13,7 +13,7 @@ from airflow_consult.contract.adapter.http import Api, error_body, new_client
 
 _MOST_REDIRECTS = 5
 # AgentCore gives each request without it a new machine, which knows no task. Other servers ignore it.
-_SESSION_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
+SESSION_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 
 
 class Access:
@@ -55,12 +55,12 @@ class Server(Api):
         super().__init__(access.client, call, self._headers)
         self._access, self.owns = access, access.settings.owns
         self.address = str(access.settings.base_url).rstrip("/")
-        self.names_its_session = _SESSION_HEADER in access.settings.headers
+        self.names_its_session = SESSION_HEADER in access.settings.headers
         self.session = ""
         call.secrets = access.settings.secrets  # Airflow masks only the extras that it knows by name.
 
     def _headers(self) -> dict[str, str]:
-        headers = {} if self.names_its_session else {_SESSION_HEADER: self.session}
+        headers = {} if self.names_its_session else {SESSION_HEADER: self.session}
         if token := self._access.token():
             self.call.secrets = (token, *self._access.settings.secrets)
             headers["Authorization"] = f"Bearer {token}"

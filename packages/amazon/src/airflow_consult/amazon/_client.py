@@ -21,9 +21,19 @@ class Client:
     """Lends out the boto3 client, and closes the idle connections that botocore would keep for ever."""
 
     def __init__(self, credential_hook: Any, connection: Any) -> None:
-        self._client, self._lock = _new_client(credential_hook, connection), threading.Lock()
+        token, session = (
+            _bearer_token(connection),
+            credential_hook.get_session(region_name=credential_hook.region_name),
+        )
+        self._client, self._lock = _new_client(credential_hook, session, token), threading.Lock()
+        self._credentials = None if token else session.get_credentials()
         self._users = self._most_users = 0
         self._emptied_at = time.monotonic()
+
+    def sign_in(self) -> None:
+        """Assume the role now, if that is due. botocore would do it in mid-request, which counts as sent."""
+        if self._credentials:
+            self._credentials.get_frozen_credentials()
 
     @contextlib.contextmanager
     def lent(self) -> Iterator[Any]:
@@ -45,9 +55,8 @@ class Client:
         self._emptied_at, self._most_users = time.monotonic(), self._users
 
 
-def _new_client(credential_hook: Any, connection: Any) -> Any:
+def _new_client(credential_hook: Any, session: Any, token: str | None) -> Any:
     """Build the client from Apache's hook, keeping the connection's proxies, endpoint and TLS settings."""
-    token = _bearer_token(connection)
     config = credential_hook.config.merge(
         Config(
             retries={"total_max_attempts": 1, "mode": "standard"},
@@ -56,7 +65,7 @@ def _new_client(credential_hook: Any, connection: Any) -> Any:
             **({"signature_version": UNSIGNED} if token else {}),
         )
     )
-    client = credential_hook.get_session(region_name=credential_hook.region_name).client(
+    client = session.client(
         SERVICE,
         endpoint_url=credential_hook.conn_config.get_service_endpoint_url(service_name=SERVICE),
         config=config,

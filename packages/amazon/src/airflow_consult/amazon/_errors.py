@@ -57,6 +57,8 @@ def sort_error(error: Exception, call: Exchange[Any]) -> ManagedAgentError | Non
     if transient:
         return None
     remedy = _REMEDIES.get(status, "Check the ARN, the options and the connection.")
+    if call.options.protocol and status == _CONTAINER_FAILED:
+        remedy = "Check the protocol that the runtime speaks. The reason is in the agent's CloudWatch logs."
     if error.operation_name == "InvokeHarness" and status == _CONTAINER_FAILED:
         remedy = "Check the harness's model, and what its role is allowed to do."
     cause = f"{error.operation_name} failed with {code} ({status}): {message.rstrip('.')}."

@@ -41,7 +41,7 @@ class Agent:
     ) -> None:
         check_kind(arn, vars(call.options))
         self._arn, self._find_client, self.call = arn, find_client, call
-        find_client()  # A fault in the connection is found before anything counts as sent.
+        find_client().sign_in()  # A fault in the connection is found before anything counts as sent.
 
     def consult(self, call: Consultation[AgentCoreOptions]) -> ManagedAgentResponse:
         session_id = call.request.session_id or new_session_id()

@@ -198,11 +198,12 @@ class BoundManagedAgent(JobClient):
 
     def _options_with(self, added: Mapping[str, Any]) -> dict[str, Any]:
         """Lay a request's options over the agent's. Fields that it adds to a payload replace no others."""
-        options = {**self.options, **added}
-        for name in self.hook.templated_options:
-            if isinstance(self.options.get(name), Mapping) and isinstance(added.get(name), Mapping):
-                options[name] = {**self.options[name], **added[name]}
-        return options
+        merged = self.options.keys() & added.keys() & set(self.hook.templated_options)
+        return {
+            **self.options,
+            **added,
+            **{name: _laid_over(self.options[name], added[name]) for name in merged},
+        }
 
     def _prepared(self, request: ManagedAgentRequest) -> ManagedAgentRequest:
         """Refuse what the agent cannot do, and add its own options."""
@@ -245,9 +246,15 @@ class BoundManagedAgent(JobClient):
         return replace(response, answered_by=ref)
 
 
+def _laid_over(under: Any, over: Any) -> Any:
+    if not (isinstance(under, Mapping) and isinstance(over, Mapping)):
+        return over
+    return {**under, **{key: _laid_over(under.get(key), item) for key, item in over.items()}}
+
+
 def _with_text_rendered(value: Any, render: Render) -> Any:
     if isinstance(value, Mapping):
-        return {key: _with_text_rendered(item, render) for key, item in value.items()}
+        return {_with_text_rendered(k, render): _with_text_rendered(v, render) for k, v in value.items()}
     if isinstance(value, list):
         return [_with_text_rendered(item, render) for item in value]
     return str(render(value)) if is_template(value) else value

@@ -70,6 +70,7 @@ class SharedCooldowns(Cooldowns):
                 return
             for position, member in enumerate(self._members):
                 until = _until(read_variable(_key(member)))
+                current_scope().check()  # A record that comes late may be older than what we know.
                 if until != self._stored.get(position) and position not in self._unwritten:
                     self._adopt(position, None if until is None else until - time.time())
                 self._stored[position] = until

@@ -1,8 +1,10 @@
 """Gives every vendor's errors one form: the agent, the cause, the remedy and the request id."""
 
+import contextlib
 import json
 from typing import Any
 
+from airflow_consult.contract._compat.masker import mask_strong_secrets
 from airflow_consult.contract._errors import ManagedAgentError, storable
 from airflow_consult.contract.adapter._exchange import Consultation, Exchange
 
@@ -18,11 +20,12 @@ def complete_message(error: ManagedAgentError, call: Exchange[Any]) -> None:
             cause = cause.replace(echo, "[prompt]")
     request_id = call.trace_ref and f"(request id {call.trace_ref})"
     parts = [f"{call.ref}:", shortened(cause, _LONGEST_CAUSE).strip(), error.remedy, request_id]
-    error.args = (storable(" ".join(filter(None, parts))),)
+    error.args = (_fit_to_store(" ".join(filter(None, parts))),)
 
 
 def add_context(error: Exception, call: Exchange[Any]) -> None:
-    """Name the agent and the request beside an SDK's own error, whose message stays as it is."""
+    """Name the agent and the request beside an SDK's own error, whose wording stays as it is."""
+    error.args = tuple(_fit_to_store(each) if isinstance(each, str) else each for each in error.args)
     if str(call.ref) not in str(error):
         error.add_note(f"From {call.ref}{f' (request id {call.trace_ref})' if call.trace_ref else ''}.")
 
@@ -30,6 +33,13 @@ def add_context(error: Exception, call: Exchange[Any]) -> None:
 def shortened(text: str, limit: int) -> str:
     """Cut ``text`` between words, so that a secret in it is either whole, for the masker, or gone."""
     return text if len(text) <= limit else text[:limit].rpartition(" ")[0] + " [...]"
+
+
+def _fit_to_store(message: str) -> str:
+    """A platform may quote a token, and an error reaches more places than the task's masked log."""
+    with contextlib.suppress(RuntimeError):  # A missing masker is reported elsewhere, and must not hide this.
+        message = mask_strong_secrets(message)
+    return storable(message)
 
 
 def _echoes(call: Consultation[Any]) -> list[str]:

@@ -42,7 +42,12 @@ class AgentOptions(BaseModel):
         except ValidationError as error:
             fault = error.errors()[0]
             name = ".".join(map(str, fault["loc"]))
-            # A mapping, such as one of headers, may hold a secret.
-            shown = "" if isinstance(options.get(name.partition(".")[0]), Mapping) else f"={fault['input']!r}"
+            # What is meant for a mapping, such as one of headers, may hold a secret.
+            is_mapping = fault["type"] == "dict_type" or isinstance(
+                options.get(name.partition(".")[0]), Mapping
+            )
+            shown = "" if is_mapping else f"={fault['input']!r}"
             problem = f"The option {name}{shown} is not valid" if name else "The options conflict"
-            raise ValueError(f"{problem}: {fault['msg'].removeprefix('Value error, ')}.") from None
+            raise ValueError(
+                f"{problem}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."
+            ) from None

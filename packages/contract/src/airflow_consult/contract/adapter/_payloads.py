@@ -1,6 +1,7 @@
 """For agents whose own code reads the request and writes the reply: their options, and their payload."""
 
 import copy
+import json
 import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
@@ -53,6 +54,12 @@ class PayloadOptions(AgentOptions):
         for name in _SETTLED_BY.get(protocol or "", ()):
             if name in self.model_fields_set and getattr(self, name):
                 raise ValueError(f"The protocol {protocol!r} leaves no use for {name}, so leave that out")
+
+    @field_validator("inputs")
+    @classmethod
+    def _are_json(cls, inputs: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        json.dumps(inputs, allow_nan=False)
+        return inputs
 
     @field_validator("reply_format")
     @classmethod

@@ -76,7 +76,7 @@ class ManagedAgentTrigger(BaseTrigger):
 
     async def _outcome(self) -> Mapping[str, Any]:
         ticket, interval = self._ticket, self._poll_interval
-        life = Lifecycle(ticket.agent, most_refusals=_REFUSED_SECONDS / interval)
+        life = Lifecycle(f"the run {ticket.run_ids}", most_refusals=_REFUSED_SECONDS / interval)
         for wait, limit in life.polls(at_intervals(interval, ticket.deadline)):
             await asyncio.sleep(min(wait, ticket.seconds_left))  # A Retry-After may reach past the deadline.
             with anyio.move_on_after(

@@ -33,6 +33,10 @@ class RemoteAgent(ABC):
     def binding(self, version: str) -> Binding:
         """Return the way to reach the agent in this version."""
 
+    def routes_by_session(self) -> bool:
+        """Tell whether the host chooses the machine by :attr:`session`."""
+        return self.has_machines
+
     def stop_machine(self) -> None:  # noqa: B027
         """Stop the machine of :attr:`session`."""
 
@@ -41,9 +45,10 @@ class RemoteAgent(ABC):
         text, context = call.transcript(), call.request.session_id
         self.session = context or str(uuid.uuid4())
         ids: dict[str, str] = {}
+        if self.routes_by_session():
+            context = self.session  # The next turn names only the context, and must find this machine again.
         if self.has_machines:
-            # The next turn must find this machine again, so the context takes the session's id.
-            context, ids["ownership"] = self.session, call.ownership
+            ids["ownership"] = call.ownership
             call.release_session("the session", self.stop_machine, if_sent=True)
         version, sent = self._send(text, context)
         if context := _id(sent, "contextId") or context:
