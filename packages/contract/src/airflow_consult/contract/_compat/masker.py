@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from airflow_consult.contract._compat.secrets import Secrets
+from airflow_consult.contract._compat.secrets import MASK, Secrets
 
 _MASKER_MODULES = (
     "airflow.sdk._shared.secrets_masker",  # From 3.1, in a task.
@@ -46,6 +46,11 @@ def masked(value: Any) -> Any:
     return known_secrets().mask_data(value)
 
 
+def mask_strong_secrets(text: str) -> str:
+    """Return ``text`` without the secrets that could not occur by chance. Weak ones are left as they are."""
+    return known_secrets().mask_strong(text)
+
+
 @functools.lru_cache(maxsize=1)
 def _secrets_of(patterns: frozenset[str]) -> Secrets:
     return Secrets(_unescaped(patterns))
@@ -64,6 +69,14 @@ class _RedactedByAirflow(Secrets):
 
     def mask(self, text: str) -> str:
         return self.mask_start(text, len(text))
+
+    def mask_strong(self, text: str) -> str:
+        redacted = self._redact(text)
+        if redacted != text:
+            # The secrets are whatever stands between the pieces that Airflow left.
+            hidden = re.fullmatch("(.+?)".join(map(re.escape, redacted.split(MASK))), text, re.DOTALL)
+            text = Secrets(frozenset(hidden.groups())).mask_strong(text) if hidden else redacted
+        return super().mask_strong(text)
 
     def mask_start(self, text: str, length: int) -> str:
         window = text[: length + self.margin]

@@ -12,12 +12,25 @@ MASK = "***"
 _BACKSLASHES = r"\\{1,8}"  # Each level of JSON or repr doubles them.
 _WIDEST_CHARACTER = 40
 _ESCAPE_LETTERS = {"\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
+_SHORTEST_STRONG_SECRET = 8
+_LONGEST_WORD = 20
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+# An escape such as \n or %20 ends in a letter or a digit, and still separates two words.
+_TOKEN_START = r"(?:(?<!\w)|(?<=\\[bfnrt])|(?<=%[0-9A-Fa-f]{2})|(?<=\\x[0-9a-f]{2})|(?<=\\u[0-9A-Fa-f]{4}))"
+
+
+def could_occur_by_chance(secret: str) -> bool:
+    """Tell whether ordinary data may hold this secret: it is short, a number or a plain word."""
+    is_word = secret.isalpha() and len(secret) <= _LONGEST_WORD and (secret[1:].islower() or secret.isupper())
+    return len(secret) < _SHORTEST_STRONG_SECRET or is_word or bool(_NUMBER.fullmatch(secret))
 
 
 class Secrets:
-    """A set of secrets to keep out of what is shown or stored."""
+    """A set of secrets to mask. One that could occur by chance is masked only as a whole token."""
 
     def __init__(self, values: frozenset[str]) -> None:
+        self._weak = frozenset(filter(could_occur_by_chance, values))
+        self._strong = values - self._weak
         self._values = sorted({form for value in values for form in (value, *_inside_base64(value))})
         # No escaping changes letters and digits, so a text without these needs no closer look.
         self._hints = [max(re.findall("[A-Za-z0-9]+", each), key=len, default="") for each in self._values]
@@ -27,6 +40,10 @@ class Secrets:
     def mask(self, text: str) -> str:
         return self.mask_start(text, len(text)) if any(map(text.__contains__, self._hints)) else text
 
+    def mask_strong(self, text: str) -> str:
+        """Mask only the secrets that could not occur by chance."""
+        return self._without_weak.mask(text)
+
     def mask_start(self, text: str, length: int) -> str:
         """Return the first ``length`` characters masked, including a secret that the cut would split."""
         window = text[: length + self.margin]
@@ -34,7 +51,7 @@ class Secrets:
             match.span()
             for value, hint in zip(self._values, self._hints, strict=True)
             if hint in window
-            for match in _pattern(value).finditer(window)
+            for match in _pattern(value, value in self._weak).finditer(window)
             if match.start() < length
         )
         pieces: list[str] = []
@@ -63,6 +80,10 @@ class Secrets:
         if self._is_printed_by(error):
             return RuntimeError(self.mask(f"{type(error).__name__}: {error}"))
         return error
+
+    @functools.cached_property
+    def _without_weak(self) -> "Secrets":
+        return Secrets(self._strong)
 
     def _is_printed_by(self, error: BaseException) -> bool:
         printed = repr(error) + "".join(traceback.format_exception(error, limit=0))
@@ -103,9 +124,18 @@ def _inside_base64(secret: str) -> Iterator[str]:
 
 
 @functools.cache
-def _pattern(secret: str) -> re.Pattern[str]:
+def _pattern(secret: str, is_weak: bool) -> re.Pattern[str]:
     runs = ((character, len(list(run))) for character, run in itertools.groupby(secret))
-    return re.compile("".join(_run_pattern(character, count) for character, count in runs))
+    pattern = "".join(_run_pattern(character, count) for character, count in runs)
+    return re.compile(_as_whole_token(pattern, secret) if is_weak else pattern)
+
+
+def _as_whole_token(pattern: str, secret: str) -> str:
+    """Match neither inside a longer word nor on one side of a decimal point."""
+    first, last = secret[:1], secret[-1:]
+    before = _TOKEN_START * first.isalnum() + r"(?<!\d\.)" * first.isdigit()
+    after = r"(?!\w)" * last.isalnum() + r"(?!\.\d)" * last.isdigit()
+    return before + pattern + after
 
 
 def _run_pattern(character: str, count: int) -> str:
