@@ -42,7 +42,7 @@ class Point:
 
 
 class Hook:
-    def typed(
+    def get_typed(
         self,
         mode: Literal["a", "b"] = "a",
         colour: Colour = Colour.RED,
@@ -112,7 +112,9 @@ class Hook:
 
 
 def typed(hook=None, **options):
-    return HookToolset(hook or Hook(), allowed_methods=["typed"], **options)
+    return HookToolset(
+        hook or Hook(), allowed_methods=["get_typed"], tool_names={"get_typed": "typed"}, **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -192,7 +194,7 @@ def test_reach_shows_defaults_and_why_each_parameter_is_withheld():
     assert (
         defaults.items() >= {"mode": "a", "colour": "red", "view": "BASIC", "gcp_conn_id": "default"}.items()
     )
-    assert (tool.target, tool.pinned) == ("Hook().typed", ("day",))
+    assert (tool.target, tool.pinned) == ("Hook().get_typed", ("day",))
     assert tool.withheld == {
         "path": "is hidden by the author",
         "on_done": "cannot be written as JSON",
@@ -214,9 +216,9 @@ def test_reach_shows_defaults_and_why_each_parameter_is_withheld():
 def test_a_dict_stays_usable_in_each_vendors_schema(script, module, transformer):
     transform = getattr(pytest.importorskip(module, exc_type=ImportError), transformer)
     model = script()
-    model.agent(HookToolset(Hook(), allowed_methods=["typed", "list_open_claims"])).run_sync("Go.")
+    model.agent(HookToolset(Hook(), allowed_methods=["get_typed", "list_open_claims"])).run_sync("Go.")
     for name, arguments in {
-        "typed": {"anything": {"a": 1}, "counts": {"a": 1}},
+        "get_typed": {"anything": {"a": 1}, "counts": {"a": 1}},
         "list_open_claims": {"options": {"a": 1}},
     }.items():
         tool = model.tools[name]
@@ -250,15 +252,13 @@ def test_tools_are_renamed_and_described():
     ]
 
 
-def test_pins_are_passed_as_written(call, run):
+def test_a_pin_can_be_any_object_and_a_call_cannot_change_it(call):
     tools = HookToolset(Hook(), allowed_methods=["needs_callback"], pinned_arguments={"callback": abs})
     assert call(tools, "needs_callback", value=-2) == "2"
-    options = {"a": "{{ 1 }}"}
-    call(
-        HookToolset(Hook(), allowed_methods=["list_open_claims"], pinned_arguments={"options": options}),
-        "list_open_claims",
-    )
-    assert options == {"a": "{{ 1 }}"}
+    options = {"a": 1}
+    tools = HookToolset(Hook(), allowed_methods=["list_open_claims"], pinned_arguments={"options": options})
+    assert call(tools, "list_open_claims") == "2"
+    assert options == {"a": 1}
 
 
 @pytest.mark.parametrize(
@@ -266,7 +266,7 @@ def test_pins_are_passed_as_written(call, run):
     [
         ([], {}, "allowed_methods is empty"),
         ("typed", {}, "must be a list of names"),
-        (["tpyed"], {}, "no method 'tpyed'. Did you mean 'typed'"),
+        (["get_tpyed"], {}, "no method 'get_tpyed'. Did you mean 'get_typed'"),
         (["conn"], {}, "no method 'conn'"),
         (["_secret"], {}, "is private"),
         (["get_conn"], {}, "hands out a connection"),
@@ -274,17 +274,17 @@ def test_pins_are_passed_as_written(call, run):
         (["get_storage_client"], {}, "hands out a connection"),
         (["needs_callback"], {}, "'callback'.*Pin it"),
         (["needs_connection"], {}, "'source_conn_id'.*Pin it"),
-        (["typed"], {"pinned_arguments": {"kwargs": {}}}, "'kwargs' is pinned"),
-        (["typed"], {"hidden_arguments": ["nope"]}, "hidden_arguments names 'nope'"),
-        (["typed"], {"exposed_arguments": ["kwargs"]}, "exposed_arguments names 'kwargs'"),
-        (["typed"], {"exposed_arguments": ["on_done"]}, "JSON cannot express"),
-        (["typed"], {"exposed_arguments": ["day"], "hidden_arguments": ["day"]}, "Choose one"),
+        (["get_typed"], {"pinned_arguments": {"kwargs": {}}}, "'kwargs' is pinned"),
+        (["get_typed"], {"hidden_arguments": ["nope"]}, "hidden_arguments names 'nope'"),
+        (["get_typed"], {"exposed_arguments": ["kwargs"]}, "exposed_arguments names 'kwargs'"),
+        (["get_typed"], {"exposed_arguments": ["on_done"]}, "JSON cannot express"),
+        (["get_typed"], {"exposed_arguments": ["day"], "hidden_arguments": ["day"]}, "Choose one"),
         (["sphinx"], {"hidden_arguments": ["key"]}, "requires 'key'.*Pin it"),
-        (["typed"], {"tool_name_prefix": "s3."}, "'s3.typed' cannot name a tool"),
-        (["typed"], {"descriptions": {"google": "x"}}, "not an allowed method"),
+        (["get_typed"], {"tool_name_prefix": "s3."}, "'s3.get_typed' cannot name a tool"),
+        (["get_typed"], {"descriptions": {"google": "x"}}, "not an allowed method"),
         (["sphinx", "google"], {"tool_names": {"sphinx": "google"}}, "two methods one name"),
-        (["typed"], {"recoverable": (BaseException,)}, "subclasses of Exception"),
-        (["typed"], {"timeout": 0}, "timeout must be a positive"),
+        (["get_typed"], {"recoverable": (BaseException,)}, "subclasses of Exception"),
+        (["get_typed"], {"timeout": 0}, "timeout must be a positive"),
     ],
 )
 def test_mistakes_are_refused_in_the_dag_file(methods, options, message):

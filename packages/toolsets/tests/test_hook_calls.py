@@ -1,11 +1,9 @@
 import asyncio
-import functools
 import signal
 import subprocess
 import sys
 import threading
 import time
-import types
 
 import pytest
 from pydantic_ai import UnexpectedModelBehavior
@@ -19,12 +17,18 @@ class Hook:
     def __init__(self, work=None, conn_id=None):
         self.work, self.conn_id = work, conn_id
 
-    def do(self, step: int = 0):
+    def fetch(self, step: int = 0):
         return self.work(self, step)
 
 
 def toolset(work=None, conn_id=None, prefix="", **options):
-    return HookToolset(Hook(work, conn_id), allowed_methods=["do"], tool_name_prefix=prefix, **options)
+    return tools_of(Hook(work, conn_id), prefix, **options)
+
+
+def tools_of(hook, prefix="", **options):
+    return HookToolset(
+        hook, allowed_methods=["fetch"], tool_names={"fetch": "do"}, tool_name_prefix=prefix, **options
+    )
 
 
 @pytest.mark.parametrize("shared", ["hook", "connection"])
@@ -37,9 +41,7 @@ def test_calls_that_share_something_run_one_at_a_time_in_order(run, shared):
         events.append(step)
 
     hooks = [Hook(work)] * 2 if shared == "hook" else [Hook(work, "db"), Hook(work, "db")]
-    tools = [
-        HookToolset(h, allowed_methods=["do"], tool_name_prefix=p) for h, p in zip(hooks, "ab", strict=True)
-    ]
+    tools = [tools_of(h, p) for h, p in zip(hooks, "ab", strict=True)]
     run(tools, [(f"{'ab'[step % 2]}do", {"step": step}) for step in range(10)])
     assert events == sorted([*range(10)] * 2)
 
@@ -127,60 +129,11 @@ def test_calls_queued_behind_a_fatal_error_are_not_made(run):
         run(toolset(work, recoverable=(KeyError,), max_retries=1), calls[:1], calls[:1])
 
 
-class Client:
-    def __init__(self, conn_id):
-        self.conn_id, self.lock = conn_id, threading.Lock()
-
-
-class CachingHook:
-    """Caches in each way that real hooks do."""
-
-    conn_name_attr = "api_conn_id"
-    on_class = None
-
-    def __init__(self, api_conn_id, region=None, client=None, headers=None):
-        self.api_conn_id = self._same_id = api_conn_id
-        self.region, self.given = region, client
-        self.headers = headers or {}
-        self._client, self._token, self._clients = None, "", {}
-        self._session = types.SimpleNamespace()
-        self._first = self._second = None
-        self._set_up()
-
-    def _set_up(self):
-        self.derived = f"in {self.region}"
-
-    @functools.cached_property
-    def cached(self):
-        return self.api_conn_id
-
-    def reaches(self):
-        conn_id = self.api_conn_id
-        self._client = self._client or Client(conn_id)
-        self.given = self.given or Client(conn_id)
-        self.on_class = self.on_class or Client(conn_id)
-        self._token = self._first = self._second = self._token or self._first or self._second or conn_id
-        if not hasattr(self, "_lazy"):
-            self._lazy = conn_id
-        self.headers["connection"] = vars(self._session).setdefault("id", conn_id)
-        clients = self._client, self.given, self.on_class, self._clients.setdefault("a", Client(conn_id))
-        ids = {self.cached, self._token, self._lazy, self._same_id, *(client.conn_id for client in clients)}
-        return [*ids, self.derived, self.headers]
-
-
-def test_a_rendered_copy_keeps_settings_and_drops_caches(call, render):
-    hook = CachingHook("{{ tenant }}", region="eu", headers={"a": "b"})
-    hook.reaches()
-    tools = HookToolset(hook, allowed_methods=["reaches"])
-    for tenant in ("acme", "globex"):
-        expected = f'["{tenant}","in eu",{{"a":"b","connection":"{tenant}"}}]'
-        assert call(render(tools, tenant=tenant), "reaches") == expected
-    assert hook.headers["connection"] == hook.cached == "{{ tenant }}"
-
-
 def test_the_id_is_pinned_and_follows_the_connection_and_the_pins():
     """Durable journals store it."""
-    assert toolset(conn_id="db", pinned_arguments={"step": 1}).id == "hook-Hook-ad578c4f3630d38c"
+    released = type("Hook", (), {"conn_id": "db", "do": lambda self, step=0: None})()
+    tools = HookToolset(released, allowed_methods=["do"], pinned_arguments={"step": 1})
+    assert tools.id == "hook-Hook-ad578c4f3630d38c"
     pins = [1, 2, "1", {1}, [1], {"a": 1}, {"a": 2}, Hook(conn_id="a"), Hook(conn_id="b")]
     ids = {toolset(conn_id=c, pinned_arguments={"step": pin}).id for c in ("a", "b") for pin in pins}
     assert len(ids) == 2 * len(pins)

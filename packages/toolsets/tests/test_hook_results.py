@@ -4,6 +4,7 @@ import collections
 import datetime
 import decimal
 import io
+import ipaddress
 import itertools
 import json
 import sqlite3
@@ -40,6 +41,18 @@ def text_of(call):
 @pytest.fixture
 def shown(text_of):
     return lambda value, **options: json.loads(text_of(value, **options), parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def masked(shown):
+    """Return a result that must say that something in it was masked."""
+
+    def masked(value, **options):
+        whole = shown(value, **options)
+        assert "***" in whole["masked"]
+        return whole["result"]
+
+    return masked
 
 
 def sqlite_row():
@@ -94,15 +107,46 @@ def test_arrow_tables_and_protocol_buffers_arrive_as_data(shown):
     assert shown(status) == {"state": "RUNNING"}
 
 
-def test_a_value_with_no_useful_form_is_an_error_that_names_its_type(shown):
-    with pytest.raises(TypeError, match=r"holds a .*\.Hook, which has no useful form"):
-        shown([{"hook": Hook(None)}])
-    with pytest.raises(TypeError, match="Credentials, which is never shown"):
-        shown(collections.namedtuple("ReadOnlyCredentials", "key")("k"))
+def test_what_is_no_data_or_gives_access_has_a_stand_in(shown):
     loop = []
     loop.append(loop)
-    with pytest.raises(ValueError, match="contains itself"):
-        shown(loop)
+    credentials = collections.namedtuple("ReadOnlyCredentials", "key")("k")
+    assert shown([Hook(None), credentials, loop, len, 1]) == [
+        "<Hook, not shown>",
+        "<ReadOnlyCredentials, not shown>",
+        ["<list, not shown>"],
+        "<builtin_function_or_method, not shown>",
+        1,
+    ]
+
+
+def test_an_object_of_an_unknown_class_arrives_as_its_data(shown):
+    class Run:
+        def __init__(self):
+            self.state, self.next_page_token, self.api_key, self._private = "DONE", "abc", "k", 1
+            self.database = sqlite3.connect(":memory:")
+
+    class Version:
+        __slots__ = ("_number",)
+
+        def __str__(self):
+            return "1.2"
+
+    assert shown([Run(), Version(), ipaddress.ip_network("10.0.0.0/8")]) == [
+        {"state": "DONE", "next_page_token": "abc", "database": "<Connection, not shown>"},
+        "1.2",
+        "10.0.0.0/8",
+    ]
+
+
+def test_a_weak_secret_is_masked_only_as_a_whole_token_and_the_result_says_so(text_of, secret):
+    secret("12345"), secret("postgres")
+    values = [9123456, 0.12345, 12345.5, "postgresql", decimal.Decimal("0.12345")]
+    assert text_of(values) == '[9123456,0.12345,12345.5,"postgresql","0.12345"]'
+    assert json.loads(text_of(["user postgres", 12345])) == {
+        "masked": "Text that matches a secret is shown as ***.",
+        "result": ["user ***", "***"],
+    }
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -205,19 +249,19 @@ def test_any_result_is_whole_or_a_start_of_itself_within_the_limit(text_of, valu
         lambda text: urllib.parse.quote(urllib.parse.quote(text, safe="")).replace("2F", "2f"),
     ],
 )
-def test_a_secret_is_masked_in_every_form_at_any_depth_and_in_keys(shown, secret, escape):
+def test_a_secret_is_masked_in_every_form_at_any_depth_and_in_keys(masked, secret, escape):
     form = escape(secret(PASSWORD))
     value, expected = {form: f"<{form}>", "bytes": form.encode()}, {"***": "<***>", "bytes": "***"}
     for _ in range(30):
         value, expected = [{"auth": value}], [{"auth": expected}]
-    assert shown(value) == expected
+    assert masked(value) == expected
 
 
-def test_secrets_in_numbers_binary_data_basic_headers_and_each_other_are_masked(shown, secret):
+def test_secrets_in_numbers_binary_data_basic_headers_and_each_other_are_masked(masked, secret):
     for value in ("8675309", "first-overlap", "overlap-second", 'null,"a'):
         secret(value)
     header = base64.b64encode(b"me:first-overlap!!").decode()
-    assert shown(
+    assert masked(
         [8675309, b"\xff8675309", "first-overlap-second", {"8675309": 1, "first-overlap": 2}, None, "a"]
     ) == [
         "***",
@@ -227,17 +271,17 @@ def test_secrets_in_numbers_binary_data_basic_headers_and_each_other_are_masked(
         None,
         "a",
     ]
-    assert shown(header) == f"{header[:4]}***{header[21:]}"
+    assert masked(header) == f"{header[:4]}***{header[21:]}"
 
 
-def test_a_secret_that_is_registered_late_is_masked(shown, secret):
+def test_a_secret_that_is_registered_late_is_masked(masked, secret):
     def rows():
         yield secret("read-on-first-use")
 
     async def row():
         return secret("read-when-awaited")
 
-    assert (shown(rows), shown(row)) == (["***"], "***")
+    assert (masked(rows), masked(row)) == (["***"], "***")
 
 
 @pytest.mark.parametrize("wrap", [str, str.encode])
@@ -276,12 +320,13 @@ def test_an_error_is_masked_with_its_causes_and_keeps_its_type_if_it_can(text_of
 
 
 @pytest.mark.parametrize("limit", [None, 1_100_000])
-def test_a_large_limit_converts_and_masks_as_a_small_one_does(shown, secret, limit):
+def test_a_large_limit_converts_and_masks_as_a_small_one_does(shown, masked, secret, limit):
     secret(PASSWORD)
     when = datetime.datetime(2026, 1, 2, tzinfo=datetime.UTC)
     odd = [PASSWORD, repr(repr(PASSWORD)), {PASSWORD: 1}, {None: 1}, float("nan"), "\ud800", b"a", when]
     plain = (when, decimal.Decimal("1.10"), {"a": [None, "x" * 200]})
     rows = [row for value in odd for row in ([value], *[plain] * 600)]
-    expected = [row for value in odd for row in (shown([value]), *[shown(plain)] * 600)]
-    result = shown(rows, max_result_chars=limit)
-    assert result == expected if limit is None else result["result"] == expected[: len(result["result"])]
+    one_by_one = [masked([PASSWORD, value])[1] for value in odd]
+    expected = [row for value in one_by_one for row in ([value], *[shown(plain)] * 600)]
+    result = masked(rows, max_result_chars=limit)
+    assert result == (expected if limit is None else expected[: len(result)])

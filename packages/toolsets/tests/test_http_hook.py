@@ -28,7 +28,7 @@ def tools(kind=http.HttpHook, **options):
 @pytest.mark.parametrize(
     ("headers", "body", "expected"),
     [
-        (JSON, b'{"id": 1, "password": "hunter2"}', {"id": 1, "password": "***"}),
+        (JSON, b'{"id": 1}', {"id": 1}),
         (JSON, b"not JSON", "not JSON"),
         ({"Content-Type": "text/plain"}, "é".encode(), "é"),
         ({"Content-Type": "text/plain; charset=latin-1"}, b"\xe9", "é"),
@@ -40,6 +40,29 @@ def test_the_model_gets_the_status_and_the_body(call, api, headers, body, expect
     shown = call(tools(), "run", endpoint="claims", data={"q": "a/../b"})
     assert json.loads(shown) == {"status": 201, "body": expected}
     assert [request.path for request in api.requests] == ["/v1/claims?q=a%2F..%2Fb"]
+
+
+def test_the_connections_password_is_masked_in_a_body(call, api):
+    api.routes["/v1/me"] = 200, JSON, b'{"password": "hunter2"}'
+    assert json.loads(call(tools(), "run", endpoint="me"))["result"]["body"] == {"password": "***"}
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize("status", [400, 404, 422])
+def test_a_rejected_request_comes_back_with_its_body(call, api, method, status):
+    api.routes["/v1/claims"] = status, JSON, b'{"error": "No such field for hunter2."}'
+    shown = call(
+        HookToolset(http.HttpHook(method, "my_api"), allowed_methods=["run"]), "run", endpoint="claims"
+    )
+    assert str(status) in shown
+    assert "No such field for ***." in shown
+
+
+@pytest.mark.parametrize(("status", "options"), [(401, {}), (403, {}), (500, {}), (404, {"recoverable": ()})])
+def test_any_other_failure_ends_the_run(call, api, status, options):
+    api.routes["/v1/claims"] = status, {}, b""
+    with pytest.raises(Exception, match=f"^{status}:"):
+        call(tools(**options), "run", endpoint="claims")
 
 
 def test_only_the_endpoint_and_the_data_are_offered(call, api):
@@ -116,7 +139,7 @@ def test_a_subclass_that_builds_the_endpoint_is_confined_too(call, api):
             return self.run(f"claims/{claim}").text
 
     toolset = HookToolset(Claims("GET", "my_api"), allowed_methods=["get_claim"])
-    assert "was not sent" in call(toolset, "get_claim", claim="../../admin")
+    assert "may not climb out" in call(toolset, "get_claim", claim="../../admin")
     assert call(toolset, "get_claim", claim="4411") == '"ok"'
     assert [request.path for request in api.requests] == ["/v1/claims/4411"]
 
@@ -164,4 +187,6 @@ def test_the_async_hook_is_read_and_confined(call, api, serve):
     assert json.loads(call(toolset, "run", endpoint="big")) == {"status": 200, "body": "x" * 90_000}
     assert json.loads(call(toolset, "run", endpoint="away"))["status"] == 302
     assert "under the API's base URL" in call(toolset, "run", endpoint="../admin")
+    api.routes["/v1/gone"] = 404, {}, b"Moved to the archive."
+    assert "Moved to the archive." in call(toolset, "run", endpoint="gone")
     assert other.requests == []

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_consult.toolsets._agent.toolset import BaseManagedAgentToolset, ManagedAgentToolset
     from airflow_consult.toolsets._hook.toolset import HookToolset
+    from airflow_consult.toolsets._hook.under import Under
     from airflow_consult.toolsets._toolset import ToolReach
 
-__all__ = ["BaseManagedAgentToolset", "HookToolset", "ManagedAgentToolset", "ToolReach"]
+__all__ = ["BaseManagedAgentToolset", "HookToolset", "ManagedAgentToolset", "ToolReach", "Under"]
 
 _MODULES = {
     "BaseManagedAgentToolset": "_agent.toolset",
     "HookToolset": "_hook.toolset",
     "ManagedAgentToolset": "_agent.toolset",
     "ToolReach": "_toolset",
+    "Under": "_hook.under",
 }
 
 

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from pydantic import ValidationError
 from pydantic_ai import ModelRetry, RunContext, ToolDefinition, ToolFailed
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from pydantic_core import SchemaValidator, core_schema
@@ -19,7 +20,7 @@ from airflow_consult.contract._compat.masker import known_secrets
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.toolsets import _wrappers
 from airflow_consult.toolsets._compat import signals
-from airflow_consult.toolsets._compat.apache import honour_replayable
+from airflow_consult.toolsets._compat.apache import honour_replayable, tools_for_other_frameworks
 from airflow_consult.toolsets._results.writing import text_for_model
 
 # What OpenAI, Anthropic and Gemini all accept.
@@ -37,6 +38,7 @@ class ToolReach:
     :param target: The hook's method and connection, or the agent, that a call goes to.
     :param pinned: The names of the arguments that the author fixed.
     :param withheld: The other arguments that the model cannot set, each with the reason.
+    :param can_write: Whether a call may change something. ``None`` if that is unknown, as for an agent.
     :param client: The client that the tool consults, if it consults one.
     """
 
@@ -46,6 +48,7 @@ class ToolReach:
     target: str
     pinned: tuple[str, ...] = ()
     withheld: Mapping[str, str] = field(default_factory=dict)
+    can_write: bool | None = None
     client: ManagedAgentClient | None = None
 
 
@@ -92,6 +95,10 @@ class Toolset(AbstractToolset[Any]):
     def _render(self, render: Callable[[str], str]) -> None:
         """Replace this copy's templates with what ``render`` gives for them."""
 
+    def _take_rendered(self, rendered: Mapping[str, object]) -> None:
+        """Take what each template gave. Override it where not all of them are ids."""
+        self._render(lambda template: str(rendered[template]).strip())
+
     @functools.cached_property
     def id(self) -> str:
         """Names the toolset in durable journals. It changes with whatever a call goes to."""
@@ -110,9 +117,11 @@ class Toolset(AbstractToolset[Any]):
     def _templates(self, rendered: Mapping[str, object]) -> None:
         for template, value in rendered.items():
             if value is None or not str(value).strip():
-                # Hooks take an empty id to mean the worker's own credentials.
-                raise ValueError(f"The template {template!r} gave {value!r}, not an id. Check what it reads.")
-        self._render(lambda template: str(rendered[template]).strip())
+                # Hooks take an empty id to mean the worker's own credentials, and an empty prefix everything.
+                raise ValueError(
+                    f"The template {template!r} gave {value!r}, not an id or a value. Check what it reads."
+                )
+        self._take_rendered(rendered)
         self._unrendered = {}
         self.__dict__ = self._settings()
 
@@ -128,6 +137,10 @@ class Toolset(AbstractToolset[Any]):
     def prepared(self, prepare_func: Callable[..., Any]) -> _wrappers.PreparedToolset:
         """Let the function change the tools' definitions at each step, as in pydantic-ai."""
         return _wrappers.PreparedToolset(self, prepare_func)
+
+    def airflow_tools(self) -> list[Any]:
+        """Return the tools for Apache's bridges to other agent frameworks. It needs common-ai."""
+        return tools_for_other_frameworks(self)
 
     async def __aenter__(self) -> Self:
         if self._handle_signals:
@@ -152,15 +165,24 @@ class Toolset(AbstractToolset[Any]):
         """Make the call, and let no secret out in an error."""
         known_secrets()  # If nothing could be masked, fail before the call is made.
         try:
+            self._check_again(name, tool_args)
             return await self.execute_tool(name, tool_args, ctx=ctx, tool=tool)
         except Exception as error:
-            masked = known_secrets().mask_error(error)
             if isinstance(error, ModelRetry | ToolFailed):
                 error.message = text_for_model(error.message, self._max_result_chars)
                 error.args = (error.message,)
+            masked = known_secrets().mask_error(error)
             if masked is error:
                 raise
         raise masked  # Outside the except block, or the unmasked error would be its context.
+
+    def _check_again(self, name: str, arguments: dict[str, Any]) -> None:
+        """Apache's bridges skip ``args_validator_func``, and take only a ``ModelRetry`` for a correction."""
+        try:
+            self._check_arguments(name, arguments)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            raise ModelRetry("\n".join(faults)) from None
 
     @functools.cached_property
     def _tools(self) -> dict[int, dict[str, ToolsetTool[Any]]]:

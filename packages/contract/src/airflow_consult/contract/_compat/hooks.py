@@ -1,28 +1,34 @@
-"""Every Airflow: copies a hook without its caches, since a shared client would use the wrong connection.
+"""Every Airflow: finds a hook's connection id, and copies a hook so that the copy shares nothing mutable.
 
-Hooks do not say which of their attributes are settings and which are caches, and their constructors cannot
-be replayed. Their code does say it: a cache is what some method other than the constructor assigns.
+``copy.deepcopy`` will not do: it keeps caches, leaves closures bound to the original, and fails on locks
+and on the adapter in every ``HttpHook``.
 """
 
-import dis
+import contextlib
+import enum
 import functools
 import inspect
-from collections import defaultdict
-from collections.abc import Iterator
-from types import CodeType
-from typing import Any, NamedTuple, TypeVar
+import io
+import pickle
+import sys
+import threading
+import types
+from collections.abc import Collection, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 T = TypeVar("T")
 
-_COMPUTED, _ABSENT = object(), object()
-_LITERALS = {"BUILD_MAP": "dict", "BUILD_LIST": "list"}
-_PLUMBING = ("EXTENDED_ARG", "PRECALL", "PUSH_NULL")
+
+class _AsItIs(NamedTuple):
+    function: types.FunctionType
 
 
-class _Made(NamedTuple):
-    """A value made from nothing, as ``{}`` and ``requests.Session()`` are."""
-
-    class_name: object
+# Code, and signals between threads, hold no tenant's data.
+_SHARED = (type, types.ModuleType, enum.Enum, _AsItIs)
+_SIGNALS = (threading.Event, threading.Semaphore, threading.Barrier)
+_MADE_ANEW = {type(make()): make for make in (threading.Lock, threading.RLock, threading.local)}
+_MEMOIZED = type(functools.cache(len))
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
 def connection_id(hook: object) -> str | None:
@@ -37,123 +43,169 @@ def is_missing_connection(error: Exception) -> bool:
     return type(error).__name__ == "AirflowNotFoundException"  # The class moved to the task SDK in 3.2.
 
 
+def is_connection(value: object) -> bool:
+    """Tell whether ``value`` is one of Airflow's connections, of which each release has its own classes."""
+    return type(value).__name__ == "Connection" and type(value).__module__.startswith("airflow.")
+
+
+def is_logger(value: object) -> bool:
+    """Tell whether ``value`` belongs to the logging system, through which all of a process can be reached."""
+    return any(base.__module__.partition(".")[0] in ("logging", "structlog") for base in type(value).__mro__)
+
+
 def unused_copy(hook: T, new_id: str | None = None) -> T:
-    """Return a hook with the same settings that has cached nothing, on the connection ``new_id`` if given."""
+    """Return a hook with the same settings and no cached properties, on ``new_id`` if that is given."""
     old_id = connection_id(hook)
-    return _copy(hook, {old_id: new_id} if old_id and new_id is not None else {}, {})
+    renamed = {old_id: new_id} if old_id and new_id is not None else {}
+    try:
+        return Snapshot(hook, renamed).restored(renamed)
+    except Uncopyable as error:
+        raise TypeError(f"{error} Build it in a cached_property, or leave it out in __getstate__.") from None
 
 
-def unshared(value: Any) -> Any:
-    """Copy the containers in ``value``, and nothing else: few of the objects that hooks take survive it."""
-    if type(value) is dict:
-        return {key: unshared(item) for key, item in value.items()}
-    return type(value)(map(unshared, value)) if type(value) in (list, set) else value
+def attributes_of(value: object) -> dict[str, Any]:
+    """Return what an object holds, in its slots too, without what its cached properties have built."""
+    state = object.__getstate__(value)
+    parts = state if isinstance(state, tuple) else (state,)
+    return _uncached(type(value), {name: item for part in parts if part for name, item in part.items()})
 
 
-def _copy(hook: T, renamed: dict[str, str], memo: dict[int, Any]) -> T:
-    twin = memo[id(hook)] = object.__new__(type(hook))
-    for name, value in list(vars(hook).items()):
-        if (value := _before_use(type(hook), name, value)) is _ABSENT:
-            continue
-        if isinstance(value, str):  # Hooks keep their id under more than one name.
-            value = renamed.get(value, value)
-        elif any(base.__name__ == "BaseHook" for base in type(value).__mro__):
-            value = memo[id(value)] if id(value) in memo else _copy(value, renamed, memo)
-        vars(twin)[name] = unshared(value)
-    return twin
+class Uncopyable(Exception):
+    """A hook holds something that a copy would have to share."""
+
+    def __init__(self, hook: type, held: type) -> None:
+        super().__init__(f"{hook.__name__} holds a {held.__name__}, so it cannot be copied safely.")
 
 
-def _before_use(kind: type, name: str, value: Any) -> Any:
-    """Return what the attribute held before the hook was first used."""
-    if isinstance(inspect.getattr_static(kind, name, None), functools.cached_property):
-        return _ABSENT
-    initial, is_reassigned = _assignments(kind, name)
-    if not initial:
-        is_setting = not is_reassigned and (_is_data(value) or inspect.isfunction(value))
-        return value if is_setting else _ABSENT
-    if initial == [_Made(type(value).__name__)]:
-        return type(value)()
-    if isinstance(value, defaultdict):
-        return defaultdict(value.default_factory)
-    if not is_reassigned:
-        return value
-    if not any(each is _COMPUTED or isinstance(each, _Made) for each in initial):
-        return value if _is_data(value) and value in initial else initial[0]
-    if _is_data(value):
-        return value
-    return type(value)() if type(value) in (dict, list, set) else None
+class Snapshot(Generic[T]):
+    """A hook as it is now, from which any number of independent copies can be made.
+
+    :param renamable: The strings, such as templated ids, that a copy may have others in place of.
+    """
+
+    def __init__(self, hook: T, renamable: Collection[str] = ()) -> None:
+        data = io.BytesIO()
+        recorder = _Recorder(data, hook, renamable)
+        try:
+            recorder.dump(hook)
+        except Exception as error:
+            raise Uncopyable(type(hook), recorder.last_kind) from error
+        self._data, self._shared = data.getvalue(), recorder.shared
+
+    def restored(self, renamed: Mapping[str, Any] | None = None) -> T:
+        """Return a new hook, with each of the strings in ``renamed`` replaced wherever the hook keeps it."""
+        shared = [(renamed or {}).get(each, each) if type(each) is str else each for each in self._shared]
+        return cast(T, _Restorer(self._data, shared).load())
 
 
-def _is_data(value: object) -> bool:
-    if isinstance(value, dict | list | tuple | set):
-        return all(map(_is_data, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str | int | float | None)
+class _Restorer(pickle.Unpickler):
+    def __init__(self, data: bytes, shared: list[Any]) -> None:
+        super().__init__(io.BytesIO(data))
+        self._shared = shared
+
+    def persistent_load(self, index: int) -> Any:
+        return self._shared[index]
 
 
-@functools.cache
-def _assignments(kind: type, name: str) -> tuple[list[Any], bool]:
-    """Return what the constructor gives the attribute, and whether any other method assigns it."""
-    constructor, others = _code_of(kind)
-    initial = [value for code in constructor for value in _assigned(code, name)]
-    if initial and any(_is_read(code, name) for code in constructor):  # The constructor may fill it.
-        initial = [_COMPUTED if isinstance(value, _Made) else value for value in initial]
-    return initial, any(True for code in others for _ in _assigned(code, name))
+class _Recorder(pickle.Pickler):
+    def __init__(self, data: io.BytesIO, hook: object, renamable: Collection[str]) -> None:
+        super().__init__(data)
+        self._hook, self._renamable = hook, renamable
+        self.shared: list[Any] = []
+        self.last_kind = type(hook)
+
+    def persistent_id(self, value: Any) -> int | None:
+        if not (value in self._renamable if type(value) is str else self._is_shared(value)):
+            return None
+        self.shared.append(value)
+        return len(self.shared) - 1
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = self.last_kind = type(value)
+        is_hook = value is self._hook
+        if kind in _MADE_ANEW:
+            return _MADE_ANEW[kind], ()
+        if kind is _MEMOIZED:
+            return _memoized, (value.__wrapped__, value.cache_parameters())
+        if kind is types.MethodType:
+            return _bound, (value.__func__, value.__self__)
+        if kind is types.FunctionType:
+            return _closure, (_AsItIs(value), [cell.cell_contents for cell in value.__closure__])
+        if (self._renamable and is_connection(value)) or (hasattr(kind, "__del__") and not is_hook):
+            raise pickle.PicklingError("It would lead to the old connection, or be closed twice.")
+        has_setter = hasattr(kind, "__setstate__")
+        if not _is_plain_python(kind) or (is_hook and has_setter):
+            return NotImplemented
+        chooses_state = kind.__getstate__ is not object.__getstate__ and not has_setter
+        state = _uncached(kind, value.__getstate__()) if chooses_state else attributes_of(value)
+        return _blank, (kind,), state, None, None, _fill
+
+    def _is_shared(self, value: Any) -> bool:
+        kind = type(value)
+        if kind is types.FunctionType:
+            return not self._is_the_hooks_own(value)
+        if kind.__module__ == "builtins":
+            return kind is object or kind in _SHARED
+        if issubclass(kind, _SHARED + _SIGNALS) or is_logger(value):
+            return True
+        return value is not self._hook and _is_sentinel(value)
+
+    def _is_the_hooks_own(self, function: types.FunctionType) -> bool:
+        """Tell a closure that the hook made, or that leads to it, from a function that it was given."""
+        makers = tuple(f"{base.__qualname__}." for base in type(self._hook).__mro__)
+        with contextlib.suppress(ValueError):  # A cell may be empty.
+            if cells := [cell.cell_contents for cell in function.__closure__ or ()]:
+                return function.__qualname__.startswith(makers) or any(cell is self._hook for cell in cells)
+        return False
 
 
-@functools.cache
-def _code_of(kind: type) -> tuple[list[CodeType], list[CodeType]]:
-    """Split a class's code into the constructors, with the private helpers they call, and the rest."""
-    methods: dict[str, list[CodeType]] = defaultdict(list)
-    for base in kind.__mro__:
-        for name, member in vars(base).items():
-            # A property's setter is left out: it is how an author changes a setting.
-            for attribute in ("fget", "func", "__func__"):
-                member = getattr(member, attribute, None) or member
-            if inspect.isfunction(member) and inspect.isfunction(function := inspect.unwrap(member)):
-                methods[name] += _with_nested(function.__code__)
-    constructor = methods.pop("__init__", [])
-    helpers = {name for code in constructor for name in code.co_names if name.startswith("_")}
-    constructor += [code for name in sorted(helpers) for code in methods.pop(name, [])]
-    return constructor, [code for codes in methods.values() for code in codes]
+def _is_plain_python(kind: type) -> bool:
+    """Tell whether an instance is nothing but its attributes."""
+    return all(
+        base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+        and not inspect.isbuiltin(vars(base).get("__new__"))
+        for base in kind.__mro__[:-1]
+    )
 
 
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_nested(constant)
+def _is_sentinel(value: object) -> bool:
+    """Tell whether this is a module's marker, such as ``NOTSET``, which is recognised by its identity."""
+    if not _is_plain_python(type(value)) or object.__getstate__(value):
+        return False
+    module = sys.modules.get(type(value).__module__)
+    return any(each is value for each in getattr(module, "__dict__", {}).values())
 
 
-def _assigned(code: CodeType, name: str) -> Iterator[Any]:
-    """Yield, for each ``x.name = value``, the constant, a :class:`_Made` or ``_COMPUTED``."""
-    stack: list[Any] = []  # The top of the interpreter's stack, as far down as it is known.
-    last_name = None
-    for step in dis.get_instructions(code) if name in code.co_names else ():
-        operation, count = step.opname, step.arg or 0
-        if step.is_jump_target:  # As in ``given or {}``.
-            stack = []
-        if operation == "STORE_ATTR":
-            if step.argval == name:
-                yield stack[-2] if len(stack) > 1 else _COMPUTED
-            del stack[-2:]
-        elif operation in ("LOAD_CONST", "LOAD_SMALL_INT"):
-            stack.append(step.argval)
-        elif operation in ("LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_DEREF"):
-            stack.append(_COMPUTED)
-        elif operation in _LITERALS and count == 0:
-            stack.append(_Made(_LITERALS[operation]))
-        elif operation == "CALL" and count == 0:
-            stack = [_Made(last_name)]
-        elif operation == "COPY" and count <= len(stack):
-            stack.append(stack[-count])
-        elif operation == "SWAP" and count <= len(stack):
-            stack[-1], stack[-count] = stack[-count], stack[-1]
-        elif operation == "UNPACK_SEQUENCE" and stack and type(stack[-1]) is tuple:
-            stack += reversed(stack.pop())
-        elif operation not in _PLUMBING:
-            stack, last_name = [], step.argval
+def _uncached(kind: type, state: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in state.items()
+        if type(inspect.getattr_static(kind, name, None)).__name__ != "cached_property"
+    }
 
 
-def _is_read(code: CodeType, name: str) -> bool:
-    steps = dis.get_instructions(code) if name in code.co_names else ()
-    return any(step.opname == "LOAD_ATTR" and step.argval == name for step in steps)
+def _blank(kind: type) -> Any:
+    return object.__new__(kind)
+
+
+def _fill(value: object, state: dict[str, Any]) -> None:
+    for name, item in state.items():
+        if inspect.ismemberdescriptor(inspect.getattr_static(type(value), name, None)):
+            object.__setattr__(value, name, item)
+        else:
+            vars(value)[name] = item
+
+
+def _bound(function: Any, owner: object) -> Any:
+    return types.MethodType(function, owner)
+
+
+def _memoized(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _closure(original: _AsItIs, contents: list[Any]) -> Any:
+    model, cells = original.function, tuple(map(types.CellType, contents))
+    function = types.FunctionType(model.__code__, model.__globals__, None, model.__defaults__, cells)
+    function.__kwdefaults__ = model.__kwdefaults__
+    return function

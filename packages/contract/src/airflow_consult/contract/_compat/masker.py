@@ -37,8 +37,12 @@ def known_secrets() -> Secrets:
 
 
 def register_secret(secret: str) -> None:
-    """Add a credential that Airflow's masker knows only as part of a longer value, or not at all."""
+    """Mask a credential that Airflow knows only as part of a longer value, or not at all, in its log too."""
+    if not secret:
+        return
     _registered.add(re.escape(secret))
+    if "airflow.settings" in sys.modules and (mask_secret := _public("mask_secret")):
+        mask_secret(secret)
 
 
 def masked(value: Any) -> Any:
@@ -84,10 +88,16 @@ class _RedactedByAirflow(Secrets):
         return super().mask_start(redacted, max(len(redacted) - len(window[length:]), 0))
 
 
-def _public_redact() -> Any:
+def _public(function: str) -> Any:
     for name in _REDACT_MODULES:
         with contextlib.suppress(ImportError, AttributeError):
-            return importlib.import_module(name).redact
+            return getattr(importlib.import_module(name), function)
+    return None
+
+
+def _public_redact() -> Any:
+    if redact := _public("redact"):
+        return redact
     raise RuntimeError(
         "Neither Airflow's secrets masker nor its redact was found, so nothing can be shown safely. "
         "Upgrade airflow-consult-contract to a release that supports this Airflow."

@@ -1,5 +1,9 @@
-"""Apache's common-ai provider: from 1.0 it reads ``replayable`` only on its own class, and before, never."""
+"""What differs between releases of Airflow, and of Apache's common-ai provider.
 
+From 1.0 the provider reads ``replayable`` only on its own class, and before, never.
+"""
+
+import importlib
 import sys
 from typing import Any
 
@@ -21,6 +25,22 @@ def honour_replayable(toolset: Any) -> None:
             "call of a durable task. Upgrade it to 1.0 or later, or turn durable off. If the tool only "
             "reads, pass replayable=True."
         )
+
+
+def tools_for_other_frameworks(toolset: Any) -> list[Any]:
+    """Return what the provider's own toolsets give from ``airflow_tools``."""
+    try:
+        base = importlib.import_module(f"{_PROVIDER}.utils.toolset_base").AirflowToolset
+    except ImportError as error:
+        raise ImportError(
+            "airflow_tools() needs common-ai 1.0 or later. Install airflow-consult-toolsets[common.ai]."
+        ) from error
+    return list(base.airflow_tools(toolset))
+
+
+def is_literal(value: object) -> bool:
+    """Tell whether ``value`` came from Airflow's ``literal()``, whose class has moved between releases."""
+    return type(value).__name__ == "LiteralValue" and type(value).__module__.startswith("airflow.")
 
 
 def _task_is_durable() -> bool:

@@ -35,29 +35,32 @@ def check_headers(headers: Any) -> Any:
     return headers
 
 
-def check_host(hook: Any, connection: Any) -> None:
-    """Refuse a connection without a host, as the endpoint would then supply one."""
-    host = connection.host or getattr(hook, "default_host", "")
-    if not host.rpartition("://")[2].strip("/ "):
+def confine(hook: Any, connections: list[Any]) -> None:
+    """Hold this instance to its base URL, through redirects too, whichever of its methods is called."""
+    if hasattr(hook, "run_and_check"):
+        _confine_requests(hook, connections)
+    else:
+        _check_host(hook, connections)
+        _confine_aiohttp(hook)
+
+
+def _check_host(hook: Any, connections: list[Any]) -> None:
+    """Refuse to go on without a host, as the endpoint would then supply one. A subclass may know its own."""
+    hosts = [getattr(hook, name, "") for name in ("base_url", "default_host")]
+    hosts += [connection.host for connection in connections[:1]]
+    if connections and not any(re.match(r"[^:/\s]", (host or "").rpartition("://")[2]) for host in hosts):
         raise ValueError(
-            f"The connection {connection.conn_id!r} has no host, so the model would choose where its "
+            f"The connection {connections[0].conn_id!r} has no host, so the model would choose where its "
             "requests go. Give the connection a host."
         )
 
 
-def confine(hook: Any) -> None:
-    """Hold this instance to its base URL, through redirects too, whichever of its methods is called."""
-    if hasattr(hook, "run_and_check"):
-        _confine_requests(hook)
-    else:
-        _confine_aiohttp(hook)
-
-
-def _confine_requests(hook: Any) -> None:
+def _confine_requests(hook: Any, connections: list[Any]) -> None:
     get_conn = hook.get_conn
 
     def get_confined_conn(*args: Any, **kwargs: Any) -> Any:
         session = get_conn(*args, **kwargs)
+        _check_host(hook, connections)
         if hasattr(session, "get_redirect_target"):  # A subclass may give something else.
             _confine_session(session, hook)
         return session
@@ -90,7 +93,7 @@ def _confine_aiohttp(hook: Any) -> None:
     async def confined_run(session: Any = None, *args: Any, extra_options: Any = None, **kwargs: Any) -> Any:
         import aiohttp
 
-        options = {**(extra_options or {}), "allow_redirects": False}
+        options = {**(extra_options or {}), "allow_redirects": False, "raise_for_status": _keep_the_body}
         # Given no session, the hook closes its own before the body has been read.
         async with aiohttp.ClientSession() as own:
             response = await run(session or own, *args, extra_options=options, **kwargs)
@@ -98,6 +101,12 @@ def _confine_aiohttp(hook: Any) -> None:
             return response
 
     hook.run = confined_run
+
+
+async def _keep_the_body(response: Any) -> None:
+    """An error from aiohttp has the response's reason, and not its body."""
+    if not response.ok:
+        response.reason = f"{response.reason}\n{await response.text(errors='replace')}"
 
 
 def _is_under(url: str, base_url: str) -> bool:

@@ -30,6 +30,7 @@ def _from_base64(value: object) -> bytes:
     raise ValueError('give text, or {"base64": "..."} for other bytes')
 
 
+_UNIONS = (typing.Union, types.UnionType)
 _BASE64_SCHEMA = {
     "type": "object",
     "properties": {"base64": {"type": "string"}},
@@ -69,7 +70,7 @@ def json_type(kind: Any, namespace: dict[str, Any], parents: tuple[Any, ...] = (
         return Any
     if origin in _SIMPLE:
         return _SIMPLE[origin]
-    if origin in (typing.Union, types.UnionType):
+    if origin in _UNIONS:
         return _union(arguments, narrowed)
     if origin is Annotated:
         return Annotated[narrowed(arguments[0]), *arguments[1:]]
@@ -103,6 +104,25 @@ def object_type(name: str, fields: dict[str, Any]) -> Any:
     kind = TypedDict(name, fields)  # type: ignore[misc]
     kind.__pydantic_config__ = {"extra": "forbid"}  # type: ignore[attr-defined]
     return kind
+
+
+def listed_values(kind: Any) -> list[Any]:
+    """Return all the values of a ``Literal``, or of a union of them and ``None``. Other types have none."""
+    if get_origin(kind) is Literal:
+        return list(get_args(kind))
+    members = [[None] if each is types.NoneType else listed_values(each) for each in get_args(kind)]
+    is_listed = get_origin(kind) in _UNIONS and all(members)
+    return [value for values in members for value in values] if is_listed else []
+
+
+def paths_of(kind: Any) -> Any:
+    """Return the type for a parameter's paths: its own, without ``None``, or text if it has none."""
+    members = get_args(kind) if get_origin(kind) in _UNIONS else [kind]
+    return (
+        str
+        if kind is Any
+        else functools.reduce(operator.or_, [m for m in members if m is not types.NoneType])
+    )
 
 
 def _union(members: abc.Iterable[Any], narrowed: abc.Callable[[Any], Any]) -> Any:

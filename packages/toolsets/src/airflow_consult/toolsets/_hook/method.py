@@ -6,6 +6,7 @@ import functools
 import inspect
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from inspect import Parameter
 from typing import Annotated, Any, NotRequired
 
@@ -14,55 +15,73 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_ai import ModelRetry
 from pydantic_core import to_json
 
-from airflow_consult.toolsets._hook import docstrings, policy
-from airflow_consult.toolsets._hook.json_types import NotJson, json_type, object_type
+from airflow_consult.toolsets._hook import docstrings, http, members, policy
+from airflow_consult.toolsets._hook.contents import texts_in
+from airflow_consult.toolsets._hook.effects import climbing
+from airflow_consult.toolsets._hook.effects.naming import Refused
+from airflow_consult.toolsets._hook.json_types import NotJson, json_type, listed_values, object_type, paths_of
+from airflow_consult.toolsets._hook.source import Source
+from airflow_consult.toolsets._hook.under import Under
 
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_UNSAID = object()
+_REQUEST_PARAMETERS = ("endpoint", "data", "json")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the author has said about arguments, for all of a toolset's methods."""
+
+    pinned: frozenset[str]
+    hidden: frozenset[str]
+    exposed: frozenset[str]
+    types: Mapping[str, Any]
+    allow_writes: bool
 
 
 class Method:
-    """A hook's method, checked when built. What only a run needs is worked out at its first use."""
+    """A hook's method, checked when built. What only a run needs is worked out at its first use.
+
+    :param declared: The parameters that it gets through ``**kwargs``, if it has that.
+    """
 
     def __init__(
-        self,
-        hook: object,
-        name: str,
-        *,
-        pinned: frozenset[str],
-        hidden: frozenset[str],
-        exposed: frozenset[str],
+        self, source: Source, name: str, rules: Rules, declared: frozenset[str] = frozenset()
     ) -> None:
-        self.name, self._kind, self._pinned = name, type(hook), pinned
-        self._label = f"{self._kind.__name__}.{name}"
-        method = self._find(hook)
-        signature = inspect.signature(method)
+        self.name, self._kind, self._rules = name, source.kind, rules
+        self.label = f"{self._kind.__name__}.{name}"
+        owner, method = members.find_method(source.specimen, name, may_be_unknown=bool(rules.types))
+        signature, own_name = inspect.signature(method), name.rpartition(".")[2]
         returns = signature.return_annotation
         if policy.hands_out_access(
-            name, returns if isinstance(returns, str) else inspect.formatannotation(returns)
+            own_name, returns if isinstance(returns, str) else inspect.formatannotation(returns)
         ):
             raise ValueError(
-                f"{self._label} hands out a connection, a client or a credential, so it cannot be a tool. "
-                "Allow a method that does the work and returns data."
+                f"{self.label} hands out a connection, a client or a credential, so it cannot be a tool. "
+                "Allow a method that returns data, or one of the client, as in 'get_conn.get'."
             )
-        self._docstring = inspect.getdoc(method) or ""
-        self._namespace = getattr(inspect.unwrap(method), "__globals__", {})
-        self.parameters = {
-            key: each for key, each in signature.parameters.items() if each.kind not in _VARIADIC
-        }
-        self._withheld = {
-            f"{'*' if each.kind is each.VAR_POSITIONAL else '**'}{key}": "would take any argument"
-            for key, each in signature.parameters.items()
-            if each.kind in _VARIADIC
-        }
-        for key in sorted(pinned - self.parameters.keys()):
-            raise ValueError(
-                f"{key!r} is pinned, but {self._label} has no parameter of that name, so the pin would not "
-                f"hold there. It takes {', '.join(self.parameters) or 'none'}. Correct the name, or allow "
-                "the method in a second HookToolset."
-            )
-        for key, parameter in self.parameters.items():
-            if key not in pinned:
-                self._decide(parameter, is_hidden=key in hidden, is_exposed=key in exposed)
+        self.is_async = inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method)
+        self.is_one_request = name == "run" and http.is_http_hook(self._kind)
+        if self.is_one_request:
+            self._is_read = str(source.setting("method")).upper() in ("GET", "HEAD", "OPTIONS")
+        else:
+            self._is_read = policy.is_plainly_a_read(owner, own_name)
+        self.can_write = rules.allow_writes or not self._is_read
+        self._docstring, self._namespace = inspect.getdoc(method) or "", members.namespace_of(method)
+        self.parameters: dict[str, Parameter] = {}
+        self._withheld: dict[str, str] = {}
+        self._read_signature(signature, declared)
+
+    @functools.cached_property
+    def enumerated(self) -> frozenset[str]:
+        """The parameters whose every value the author has listed, so that the model names nothing new."""
+        return frozenset(key for key, kind in self._narrowed.items() if listed_values(kind))
+
+    @functools.cached_property
+    def permitted(self) -> list[str]:
+        """The folders and addresses that the author lets this method's arguments name."""
+        kinds = self._narrowed.values()
+        return texts_in([kind.prefix if isinstance(kind, Under) else listed_values(kind) for kind in kinds])
 
     @functools.cached_property
     def summary(self) -> str:
@@ -71,7 +90,7 @@ class Method:
     @property
     def withheld(self) -> dict[str, str]:
         """The parameters that are neither offered nor pinned, each with the reason."""
-        rest = [key for key in self.parameters if key not in self._types and key not in self._pinned]
+        rest = [key for key in self.parameters if key not in self._types and key not in self._rules.pinned]
         return {**dict.fromkeys(rest, "cannot be written as JSON"), **self._withheld}
 
     @functools.cached_property
@@ -83,88 +102,133 @@ class Method:
         for key, field in schema["properties"].items():
             if description := descriptions.get(key):
                 field["description"] = description
-            field.update(_shown_default(self.parameters[key].default))
+            if isinstance(under := self._narrowed.get(key), Under):
+                field["description"] = f"{description or ''} Must start with {under.prefix}".strip()
+            if key not in schema.get("required", ()):
+                field.update(_shown_default(self.parameters[key].default))
         return schema
 
     def converted(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Turn a model's JSON into the values that the method takes, or raise for the model to correct."""
-        for key in sorted(self._pinned.intersection(arguments)):
+        for key in sorted(self._rules.pinned.intersection(arguments)):
             raise ModelRetry(f"{key} is fixed for this tool: call it again without it.")
-        return dict(self._adapter.validate_json(json.dumps(arguments)))
+        converted = dict(self._adapter.validate_json(json.dumps(arguments)))
+        try:
+            climbing.check_arguments({key: converted[key] for key in converted if not self._is_confined(key)})
+        except Refused as refusal:
+            raise ModelRetry(str(refusal)) from None
+        return converted
 
-    def call(self, hook: object, arguments: dict[str, Any]) -> Any:
-        """Call the method on ``hook``, by keyword where it can be, as many hooks' decorators demand."""
+    def call(self, hook: object, arguments: dict[str, Any], settle: Callable[[Any], Any]) -> Any:
+        """Call the method on ``hook``, by keyword where it can be, as many hooks' decorators demand.
+
+        :param settle: Waits for a value if it is awaitable.
+        """
         by_position = [
             arguments.pop(key, each.default)
             for key, each in self.parameters.items()
             if each.kind is each.POSITIONAL_ONLY
         ]
-        return getattr(hook, self.name)(*by_position, **arguments)
+        return settle(members.bound_method(hook, self.name, settle)(*by_position, **arguments))
 
-    def _find(self, hook: object) -> Callable[..., Any]:
-        if self.name.startswith("_"):
-            raise ValueError(f"{self._label} is private, so it cannot be a tool. Allow a public method.")
-        # Reading a property could open a connection.
-        attribute = inspect.getattr_static(hook, self.name, None)
-        is_property = isinstance(attribute, property | functools.cached_property)
-        method: Callable[..., Any] | None = None if is_property else getattr(hook, self.name, None)
-        if not callable(method) or isinstance(method, type):
-            import difflib
-
-            close = difflib.get_close_matches(self.name, set(dir(hook)) - {self.name}, n=1)
-            raise ValueError(
-                f"{self._kind.__name__} has no method {self.name!r}. "
-                + (f"Did you mean {close[0]!r}?" if close else "Check allowed_methods.")
+    def _read_signature(self, signature: inspect.Signature, declared: frozenset[str]) -> None:
+        for key, each in signature.parameters.items():
+            if each.kind not in _VARIADIC:
+                self.parameters[key] = each
+                continue
+            self._withheld[f"{'*' if each.kind is each.VAR_POSITIONAL else '**'}{key}"] = (
+                "would take any argument"
             )
-        return method
+            for name in sorted(declared) if each.kind is each.VAR_KEYWORD else ():
+                self.parameters[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=_UNSAID)
+        self._narrowed = {key: kind for key, kind in self._rules.types.items() if key in self.parameters}
+        for key in sorted(self._rules.pinned - self.parameters.keys()):
+            raise ValueError(
+                f"{key!r} is pinned, but {self.label} has no parameter of that name, so the pin would not "
+                f"hold there. It takes {', '.join(self.parameters) or 'none'}. Correct the name, or allow "
+                "the method in a second HookToolset."
+            )
+        for key, parameter in self.parameters.items():
+            if key not in self._rules.pinned:
+                self._decide(parameter)
 
-    def _decide(self, parameter: Parameter, *, is_hidden: bool, is_exposed: bool) -> None:
+    def _decide(self, parameter: Parameter) -> None:
         key, is_required = parameter.name, parameter.default is parameter.empty
-        reason = None if is_exposed else policy.reason_to_withhold(key, is_required=is_required)
+        is_hidden, is_asked_for = (
+            key in self._rules.hidden,
+            key in self._rules.exposed or key in self._narrowed,
+        )
+        reason = None if is_asked_for else policy.reason_to_withhold(key, is_required=is_required)
+        is_basic = is_required or self._is_read or (self.is_one_request and key in _REQUEST_PARAMETERS)
         if is_hidden:
             reason = "is hidden by the author"
+        elif not (reason or is_asked_for or is_basic):
+            reason = "is optional, in a method that can write"
         if reason and not is_required:
             self._withheld[key] = reason
         elif reason:
             raise ValueError(
-                f"{self._label} requires {key!r}, which {reason}. Pin it with pinned_arguments"
+                f"{self.label} requires {key!r}, which {reason}. Pin it with pinned_arguments"
                 + ("." if is_hidden else ", or name it in exposed_arguments.")
             )
-        elif is_required or is_exposed:
+        elif is_required or is_asked_for:
             try:
                 self._type_of(parameter)
             except NotJson:
                 raise ValueError(
-                    f"A model cannot give {self._label} its parameter {key!r}, as JSON cannot express "
-                    f"{parameter.annotation}. Pin it with pinned_arguments."
+                    f"A model cannot give {self.label} its parameter {key!r}, as JSON cannot express "
+                    f"{self._narrowed.get(key, parameter.annotation)}. Pin it with pinned_arguments, "
+                    "or give it another type in argument_types."
                 ) from None
 
     def _type_of(self, parameter: Parameter) -> Any:
+        narrowed = self._narrowed.get(parameter.name, Parameter.empty)
+        if isinstance(narrowed, Under):
+            kind: Any = Annotated[paths_of(self._own_type(parameter)), AfterValidator(narrowed.check)]
+        elif narrowed is not Parameter.empty:
+            kind = json_type(narrowed, self._namespace)
+        else:
+            kind = self._own_type(parameter)
+            kind = kind | None if parameter.default is None and kind is not Any else kind
+        check = policy.check_for(self._kind, self.name, parameter.name, can_write=self.can_write)
+        return Annotated[kind, AfterValidator(check)] if check else kind
+
+    def _own_type(self, parameter: Parameter) -> Any:
         default = parameter.default
         if parameter.annotation is not parameter.empty:
-            kind = json_type(parameter.annotation, self._namespace)
-        elif default is None or default is parameter.empty:
-            kind = Any
-        else:
-            kind = json_type(float | int if type(default) is int else type(default), {})
-        if default is None and kind is not Any:
-            kind = kind | None
-        check = policy.check_for(self._kind, parameter.name)
-        return Annotated[kind, AfterValidator(check)] if check else kind
+            return json_type(parameter.annotation, self._namespace)
+        if default is None or default is parameter.empty or default is _UNSAID:
+            return Any
+        return json_type(float | int if type(default) is int else type(default), {})
+
+    def _is_confined(self, key: str) -> bool:
+        return key in self.enumerated or isinstance(self._narrowed.get(key), Under)
+
+    def _is_required(self, parameter: Parameter) -> bool:
+        """A default outside what the author allows, such as no prefix at all, would be a way round it."""
+        if parameter.default is parameter.empty:
+            return True
+        allowed = listed_values(self._narrowed.get(parameter.name))
+        return self._is_confined(parameter.name) and parameter.default not in allowed
 
     @functools.cached_property
     def _types(self) -> dict[str, Any]:
         types = {}
         for key, parameter in self.parameters.items():
-            if key not in self._pinned and key not in self._withheld:
+            if key not in self._rules.pinned and key not in self._withheld:
                 with contextlib.suppress(NotJson):
                     kind = self._type_of(parameter)
-                    types[key] = kind if parameter.default is parameter.empty else NotRequired[kind]
+                    types[key] = kind if self._is_required(parameter) else NotRequired[kind]
         return types
 
     @functools.cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(object_type(self.name, self._types))
+
+
+def parameter_names(source: Source, name: str) -> set[str]:
+    _, method = members.find_method(source.specimen, name, may_be_unknown=True)
+    return {key for key, each in inspect.signature(method).parameters.items() if each.kind not in _VARIADIC}
 
 
 class _SchemaForModels(GenerateJsonSchema):

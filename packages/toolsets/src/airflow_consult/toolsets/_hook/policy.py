@@ -1,10 +1,35 @@
-"""Which methods and parameters of a hook are kept from a model. They are recognised by name."""
+"""Which methods are plainly reads, and which methods and parameters are not offered at all.
+
+Names decide only what is offered. What an offered argument may do is judged in ``effects``.
+"""
 
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from airflow_consult.toolsets._hook import http
+from airflow_consult.toolsets._hook.contents import contents_of
+
+_READING_VERBS = {
+    *(
+        "aget",
+        "check",
+        "count",
+        "describe",
+        "distinct",
+        "exists",
+        "fetch",
+        "find",
+        "get",
+        "has",
+        "head",
+        "is",
+    ),
+    *("isdir", "isfile", "list", "lookup", "read", "retrieve", "search", "select", "show"),
+}
+# With one of these, a name says that more happens: get_or_create, check_in, read_and_delete.
+_MORE_THAN_READING = {"and", "or", "then", "in", "out", "to", "into", "lock"}
 
 _HANDS_OUT = (
     r"(?:a?get|create|build|make|open|provide|generate|fetch|refresh|retrieve|access|init\w*)_(?:\w+_)?"
@@ -12,11 +37,11 @@ _HANDS_OUT = (
 _CREDENTIAL_METHOD = re.compile(
     rf"""
     {_HANDS_OUT}(?:
-        conn|connections?|(?:conn|connection)_(?:string|uri|url|params|config)|dsn|extras?|fields?
+        conn|connections?|(?:conn|connection)_(?:string|uri|url|params|config)|dsn|extras?
         |credentials?(?:_\w+)?|creds|passwords?|token|sqlalchemy_(?:engine|url)|(?:api|access|private|account)_keys?
         |secret(?:_value|_as_dict)?|auth|auth(?:orization)?_headers?|request_headers?
     )(?:_async)?
-    |\w+_token|a?get_(?:uri|engine|conn_to_\w+)|provide_authorized_\w+|connect|authorize|authenticate|login|session
+    |\w+_token|a?get_(?:uri|engine|field|conn_to_\w+)|provide_authorized_\w+|connect|authorize|authenticate|login|session
     """,
     re.VERBOSE,
 )
@@ -25,7 +50,7 @@ _CLIENT_METHOD = re.compile(
     rf"{_HANDS_OUT}(?:client(?:_type)?|session|cursor|hook|resource_type)(?:_\w?\d\w*)?"
 )
 _DATA_TYPE = re.compile(r"(?:dict|list|tuple|str|int|bool|None|Mapping|Sequence|Operation)\b")
-_CLIENT_TYPE = re.compile(r"(?:Client|Connection|Credentials|Cursor|Hook)\b")
+_CLIENT_TYPE = re.compile(r"(?:Client|Connection|Credentials|Hook)\b")
 
 _ADDRESS = r"(?:base|endpoint|api|proxy|instance)_url|api_endpoint\w*|endpoint_domain_name|\w*airflow_uri"
 _WITHHELD = {
@@ -51,6 +76,15 @@ _STEERS_EVEN_IF_REQUIRED = re.compile(
 )
 
 
+def is_plainly_a_read(owner: type, name: str) -> bool:
+    """Tell whether a method's name leaves no doubt. A client may have a list of its own."""
+    if owner.__module__.startswith("redis."):
+        return name.upper().removesuffix("_ITER") in _redis_reads()
+    words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower().split("_")
+    is_read = words[0] in _READING_VERBS or words[-1] == "exists" or _is_pipeline(owner, name)
+    return is_read and not _MORE_THAN_READING.intersection(words)
+
+
 def hands_out_access(name: str, returns: str) -> bool:
     """Tell whether a method, with this return annotation, gives a connection, a client or a credential."""
     if _CREDENTIAL_METHOD.fullmatch(name) or _CLIENT_TYPE.search(returns):
@@ -65,12 +99,29 @@ def reason_to_withhold(name: str, *, is_required: bool) -> str | None:
     return next((why for why, names in _WITHHELD.items() if re.fullmatch(names, name, re.VERBOSE)), None)
 
 
-def check_for(hook: type, parameter: str) -> Callable[[Any], Any] | None:
-    """Return the check for a parameter that is offered although the hook builds an address from it."""
+def check_for(hook: type, method: str, parameter: str, *, can_write: bool) -> Callable[[Any], Any] | None:
+    """Return the check for a parameter that is offered although it could write, or give an address."""
+    if _is_pipeline(hook, method) and not can_write:
+        return _check_pipeline
     if http.is_http_hook(hook):
         return {"endpoint": http.check_endpoint, "headers": http.check_headers}.get(parameter)
     is_google = any(base.__module__.startswith("airflow.providers.google.") for base in hook.__mro__)
     return _check_region if is_google and parameter in ("region", "location") else None
+
+
+def _redis_reads() -> set[str]:
+    listed = getattr(sys.modules.get("redis.commands.cluster"), "READ_COMMANDS", ())
+    return {*listed, "HSCAN", "SCAN", "SSCAN", "TYPE", "XLEN", "XRANGE", "XREVRANGE", "ZSCAN"}
+
+
+def _is_pipeline(hook: type, method: str) -> bool:
+    return method == "aggregate" and any(base.__name__ == "MongoHook" for base in hook.__mro__)
+
+
+def _check_pipeline(stages: Any) -> Any:
+    if any(held.name in ("$out", "$merge") for held in contents_of(stages)):
+        raise ValueError("this tool is read-only, so leave out $out and $merge")
+    return stages
 
 
 def _check_region(region: Any) -> Any:

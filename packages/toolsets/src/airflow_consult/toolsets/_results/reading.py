@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 from pydantic_core import from_json, to_json
 
 from airflow_consult.contract._compat.masker import known_secrets
+from airflow_consult.contract._compat.secrets import MASK
 from airflow_consult.contract._runtime.scope import current_scope
-from airflow_consult.toolsets._results.shapes import Content, Items, Wait, simplified
+from airflow_consult.toolsets._results.shapes import Content, Items, Wait, simplified, stand_in
 
 T = TypeVar("T")
 
@@ -40,6 +41,8 @@ class Reader:
         self._room, self._wait = room, wait
         self._secrets = known_secrets()
         self._scope = current_scope()
+        self._enclosing: set[int] = set()
+        self.has_masked = False
 
     def read(self, value: Any, depth: int = 0) -> Any:
         """Return ``value`` as JSON data, or as a :class:`Part`."""
@@ -51,15 +54,23 @@ class Reader:
             return value
         if kind is int or kind is float:
             return self._number(value)
-        if depth > _DEEPEST:
-            raise ValueError(f"The result contains itself, or is nested over {_DEEPEST} deep. Flatten it.")
+        if depth > _DEEPEST or id(value) in self._enclosing:  # As when a child names its parent.
+            return self._text(stand_in(value))
+        self._enclosing.add(id(value))
+        data = self._compound(value, depth)
+        self._enclosing.remove(id(value))
+        return data
+
+    def _compound(self, value: Any, depth: int) -> Any:
+        kind = type(value)
         if kind is list or kind is tuple:
             return self._list(value, len(value), depth + 1)
         if kind is dict or isinstance(value, Mapping):
             return self._mapping(value, depth + 1)
         if kind is Items:
             with contextlib.closing(self._produced(value.items)) as items:
-                return self._list(items, value.total, depth + 1)
+                data = self._list(items, value.total, depth + 1)
+            return Part(data, None, "items") if value.has_more and type(data) is list else data
         if kind is Content:
             return self._content(value, depth + 1)
         if isinstance(value, Awaitable):
@@ -67,6 +78,11 @@ class Reader:
             self._secrets = known_secrets()  # It may have read a connection.
             return self.read(value, depth + 1)
         return self.read(simplified(value, self._wait), depth + 1)
+
+    def _masked(self, text: str, length: int) -> str:
+        masked = self._secrets.mask_start(text, length)
+        self.has_masked = self.has_masked or masked != text[:length]
+        return masked
 
     def _produced(self, source: Iterable[T]) -> Any:
         """Yield from a source that runs the hook's code, which may be endless or register more secrets."""
@@ -85,16 +101,16 @@ class Reader:
         text = repr(value)
         if text in ("nan", "inf", "-inf"):
             return self.read(None if math.isnan(value) else text.replace("inf", "Infinity"))
-        masked = self._secrets.mask(text)
-        self._room -= len(masked)
-        return value if masked == text else masked
+        if self._secrets.mask(text) == MASK:
+            return self._text(text)
+        self._room -= len(text)
+        return value
 
     def _text(self, text: str) -> Any:
         if len(text) > _SHORT_TEXT and len(text) > self._room:
-            return self._part(
-                well_formed(self._secrets.mask_start(text, self._fill())), len(text), "characters"
-            )
-        text = self._secrets.mask(text)
+            return self._part(well_formed(self._masked(text, self._fill())), len(text), "characters")
+        if (masked := self._secrets.mask(text)) != text:
+            text, self.has_masked = masked, True
         self._room -= len(text) + 2
         return text if text.isascii() else well_formed(text)
 
@@ -143,7 +159,7 @@ class Reader:
         except (UnicodeError, LookupError):
             return self._binary(data, content.total, is_whole)
         if not is_whole:
-            text = self._secrets.mask_start(text, len(text) - self._secrets.margin)
+            text = self._masked(text, len(text) - self._secrets.margin)
         body = text
         if content.is_json:
             with contextlib.suppress(ValueError):  # A server may mislabel its reply.
@@ -156,7 +172,7 @@ class Reader:
 
     def _binary(self, data: bytearray, total: int | None, is_whole: bool) -> Any:
         text = data.decode(errors="surrogateescape")
-        masked = self._secrets.mask_start(text, len(text) - (0 if is_whole else self._secrets.margin))
+        masked = self._masked(text, len(text) - (0 if is_whole else self._secrets.margin))
         encoded = base64.b64encode(masked.encode(errors="surrogateescape")).decode()
         self._room -= len(encoded)
         return {"base64": encoded} if is_whole else Part({"base64": Part(encoded, total, "bytes")}, 1, "keys")

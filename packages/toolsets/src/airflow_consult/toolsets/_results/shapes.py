@@ -7,30 +7,39 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import ipaddress
+import logging
 import os
 import uuid
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sized
 from email.message import Message
-from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
 from pydantic import AnyUrl, BaseModel, SecretStr
 from pydantic_core import to_jsonable_python
 
+from airflow_consult.toolsets._results.objects import data_of, gives_access, properties_of
+
+log = logging.getLogger(__name__)
 Wait = Callable[[Awaitable[Any]], Any]
 
 _CHUNK_BYTES = 1 << 16
 _CHUNK_ROWS = 1024
-_WRITTEN_AS_TEXT = (decimal.Decimal, uuid.UUID, IPv4Address, IPv6Address, AnyUrl, SecretStr, os.PathLike)
+_ADDRESSES = (ipaddress.IPv4Address, ipaddress.IPv6Address, ipaddress.IPv4Network, ipaddress.IPv6Network)
+_WRITTEN_AS_TEXT = (decimal.Decimal, uuid.UUID, *_ADDRESSES, AnyUrl, SecretStr, os.PathLike)
 _EXPORT_METHODS = ("to_api_repr", "to_dict", "as_dict", "_asdict")
 
 
 @dataclasses.dataclass
 class Items:
-    """A list whose items are made only as they are read."""
+    """A list whose items are made only as they are read.
+
+    :param has_more: Whether these are only the first items of a longer list.
+    """
 
     items: Iterable[Any]
     total: int | None
+    has_more: bool = False
 
 
 @dataclasses.dataclass
@@ -44,10 +53,20 @@ class Content:
 
 
 def simplified(value: Any, wait: Wait) -> Any:
-    """Return ``value`` one step closer to JSON, or raise ``TypeError`` if it has no useful form."""
+    """Return ``value`` one step closer to JSON. What has no useful form gets a stand-in."""
+    try:
+        return stand_in(value) if gives_access(value) else _converted(value, wait)
+    except Exception as error:  # The call has succeeded, and one odd value must not undo that.
+        log.warning("A %s in a result cannot be shown: %s", type(value).__name__, type(error).__name__)
+        return stand_in(value)
+
+
+def stand_in(value: object) -> str:
+    return f"<{type(value).__name__}, not shown>"
+
+
+def _converted(value: Any, wait: Wait) -> Any:
     kind = type(value)
-    if kind.__name__.endswith(("Credentials", "Connection", "ConnectionWrapper")):
-        raise TypeError(f"The result holds a {_name_of(kind)}, which is never shown to a model.")
     if isinstance(value, enum.Enum):
         return value.value if isinstance(value.value, str) else value.name
     if kind.__name__ in ("NAType", "NaTType"):
@@ -87,14 +106,7 @@ def _as_collection(value: Any, wait: Wait) -> Any:
         return Items(value, total)
     if isinstance(value, AsyncIterable):
         return Items(_drain(value, wait), total)
-    raise TypeError(
-        f"The result holds a {_name_of(kind)}, which has no useful form as JSON. "
-        "Allow a method that returns data, adding one in a subclass of the hook if need be."
-    )
-
-
-def _name_of(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"
+    return data_of(value)
 
 
 def _read_and_close(file: Any, wait: Wait) -> Iterator[bytes]:
@@ -180,6 +192,14 @@ def _protobuf_message(message: Any, _: Wait) -> Any:
     return MessageToDict(message, preserving_proto_field_name=True)
 
 
+def _boto_resource(resource: Any, _: Wait) -> dict[str, Any]:
+    names = {name: getattr(resource, name) for name in resource.meta.identifiers}
+    return {
+        **names,
+        **{key: item for key, item in (resource.meta.data or {}).items() if key != "ResponseMetadata"},
+    }
+
+
 _LIBRARY_TYPES: dict[tuple[str, str], Callable[[Any, Wait], Any]] = {
     ("requests", "Response"): _requests_response,
     ("httpx", "Response"): _httpx_response,
@@ -194,4 +214,12 @@ _LIBRARY_TYPES: dict[tuple[str, str], Callable[[Any, Wait], Any]] = {
     ("numpy", "ndarray"): lambda array, _: Items(array, len(array)) if array.ndim else array[()],
     ("proto", "Message"): lambda message, wait: _protobuf_message(type(message).pb(message), wait),
     ("google", "Message"): _protobuf_message,
+    ("boto3", "ServiceResource"): _boto_resource,
+    ("github", "GithubObject"): lambda item, _: (
+        item._rawData
+    ),  # The public raw_data makes a request for each.
+    ("pymongo", "_WriteResult"): lambda result, _: properties_of(result),
+    ("slack_sdk", "SlackResponse"): lambda response, _: response.data,
+    ("slack_sdk", "AsyncSlackResponse"): lambda response, _: response.data,
+    ("slack_sdk", "WebhookResponse"): lambda sent, _: {"status": sent.status_code, "body": sent.body},
 }

@@ -6,37 +6,49 @@ from typing import Any
 from pydantic_core import to_json
 
 from airflow_consult.contract._compat.masker import known_secrets
+from airflow_consult.contract._compat.secrets import MASK
 from airflow_consult.toolsets._results.reading import RECORD_KEYS, Part, Reader, well_formed
 from airflow_consult.toolsets._results.shapes import Wait
 
 DEFAULT_MAX_RESULT_CHARS = 100_000
 _USUAL_NOTE = 140
+_MASKED = f"Text that matches a secret is shown as {MASK}."
 _NOTHING = object()
 _UNITS: dict[type, str] = {str: "characters", list: "items", tuple: "items", dict: "keys"}
 
 
 def text_for_model(text: str, limit: int | None) -> str:
-    """Return an answer or an error's message, masked and within ``limit``."""
-    secrets = known_secrets()
-    if limit is None or len(text) <= limit:
-        return well_formed(secrets.mask(text))
-    note = f"\n\n[Truncated: the whole text has {len(text):,} characters.]"
-    length = max(limit - len(note), limit // 2)
-    return well_formed(secrets.mask_start(text, length))[:length] + note
+    """Return an answer or an error's message, masked and within ``limit``, with a note if it was either."""
+    secrets, room = known_secrets(), math.inf if limit is None else limit
+    start = text[:limit]
+    masked = secrets.mask_start(text, len(start))
+    notes = "" if masked == start else f"\n\n[{_MASKED}]"
+    if len(text) <= room and len(masked + notes) <= room:
+        return well_formed(masked) + notes
+    notes += f"\n\n[Truncated: the whole text has {len(text):,} characters.]"
+    return well_formed(masked)[: int(max(room - len(notes), room // 2))] + notes
 
 
-def json_for_model(value: object, limit: int | None, wait: Wait) -> str:
-    """Return any result as masked JSON within ``limit``, doing work in proportion to that limit."""
-    data = Reader(math.inf if limit is None else limit, wait).read(value)
+def json_for_model(
+    value: object, limit: int | None, wait: Wait, advice: str = "Ask for less at a time to see the rest."
+) -> str:
+    """Return any result as masked JSON within ``limit``, doing work in proportion to that limit.
+
+    :param advice: What to tell the model if the result is cut.
+    """
+    reader = Reader(math.inf if limit is None else limit, wait)
+    data = reader.read(value)
+    masked = {"masked": _MASKED} if reader.has_masked else {}
+    whole = {**masked, "result": data} if masked else data
     if limit is None:
-        return _encoded(data)
-    if not isinstance(data, Part) and len(text := _encoded(data)) <= limit:
+        return _encoded(whole)
+    if not isinstance(data, Part) and len(text := _encoded(whole)) <= limit:
         return text
     room = limit - _USUAL_NOTE
     while True:
         shown, notes = _cut(data, max(room, limit // 2), "result")
-        note = f"{'; '.join(notes) or 'Nothing fits'}. Ask for less at a time to see the rest."
-        text = _encoded({"truncated": note, "result": None if shown is _NOTHING else shown})
+        note = f"{'; '.join(notes) or 'Nothing fits'}. {advice}"
+        text = _encoded({"truncated": note, **masked, "result": None if shown is _NOTHING else shown})
         if len(text) <= limit or room <= limit // 2:
             return text
         room -= len(text) - limit

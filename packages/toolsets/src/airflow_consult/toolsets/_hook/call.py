@@ -1,0 +1,144 @@
+"""One call of a hook's method: made under watch, and turned into a result, a correction or a failure."""
+
+import inspect
+import logging
+import math
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai import ModelRetry, ToolFailed
+from pydantic_core import to_json
+
+from airflow_consult.contract import ManagedAgentTimeout
+from airflow_consult.contract._runtime.scope import current_scope
+from airflow_consult.toolsets._hook import errors
+from airflow_consult.toolsets._hook.contents import texts_in
+from airflow_consult.toolsets._hook.effects.naming import Naming, Refused
+from airflow_consult.toolsets._hook.effects.watch import Effects
+from airflow_consult.toolsets._hook.lease import Lease
+from airflow_consult.toolsets._hook.method import Method
+from airflow_consult.toolsets._hook.sql import hooks as sql_hooks
+from airflow_consult.toolsets._hook.sql.rows import FIRST_ROW_ONLY
+from airflow_consult.toolsets._hook.sql.session import Session
+from airflow_consult.toolsets._results.shapes import Wait
+from airflow_consult.toolsets._results.writing import json_for_model, text_for_model
+
+log = logging.getLogger(__name__)
+_UNKNOWN = "It is unknown whether the call took effect. Do not repeat it: find out first."
+_NO_REPEAT = "The call succeeded; do not repeat it to see more."
+
+
+@dataclass
+class Call:
+    """A call's arguments, and how far it has got.
+
+    :param recoverable: The errors that go back to the model. ``None`` means its own mistakes.
+    """
+
+    method: Method
+    chosen: dict[str, Any]
+    pins: dict[str, Any]
+    recoverable: tuple[type[Exception], ...] | None
+    limit: int | None
+    wait: Wait
+    _effects: Effects | None = None
+    _session: Session | None = None
+    _has_returned: bool = False
+
+    def make(self, lease: Lease) -> str:
+        """Call the method on the hook's thread, and return its result as JSON."""
+        method = self.method
+        by_model = texts_in([value for key, value in self.chosen.items() if key not in method.enumerated])
+        effects = Effects(Naming(by_model, method.permitted, texts_in(self.pins), lease.settings))
+        current_scope().check()
+        try:
+            with lease.watch.over(effects), lease.entered(self.wait, is_async=method.is_async):
+                self._effects = effects
+                if sql_hooks.is_sql_hook(type(lease.hook)):
+                    return self._make_in_session(lease.hook, effects)
+                return self._shown(method.call(lease.hook, self.chosen | self.pins, self._settled))
+        except Refused as refusal:
+            log.warning("%s was stopped. %s", method.label, text_for_model(str(refusal), self.limit))
+            if method.can_write and effects.other_requests:
+                return self._unknown(f"{refusal} It was stopped part of the way.")
+            raise ModelRetry(str(refusal)) from None
+
+    def after_failure(self, error: Exception) -> str:
+        """Return what the model is told of an error, or raise what corrects it or ends the run."""
+        is_late, is_chosen = isinstance(error, ManagedAgentTimeout), isinstance(error, self.recoverable or ())
+        if isinstance(error, ModelRetry | ToolFailed) or not (self._effects or is_late):
+            raise error  # A model cannot fix a bad connection.
+        if self.method.can_write and self._has_returned:
+            return _encoded(
+                done=True, note=f"{_NO_REPEAT} Its result could not be read: {type(error).__name__}."
+            )
+        if self._may_have_written(error):
+            reason = f"{self.method.label} passed its timeout." if is_late else errors.explained(error)
+            if is_chosen:
+                return self._unknown(reason)
+            if is_late or self.recoverable != ():
+                from airflow_consult.toolsets._compat.failures import OutcomeUnknown, WriteTimeout
+
+                raise (WriteTimeout if is_late else OutcomeUnknown)(f"{reason} {_UNKNOWN}") from error
+        if is_chosen or (self.recoverable is None and self._is_mistake(error)):
+            raise ModelRetry(errors.explained(error)) from error
+        raise error
+
+    def _make_in_session(self, hook: Any, effects: Effects) -> str:
+        method, arguments, kind = self.method, self.chosen | self.pins, type(hook)
+        room = None
+        if sql_hooks.only_passes_rows_on(kind, method.name) and "handler" not in arguments:
+            room = FIRST_ROW_ONLY if method.name == "get_first" else self.limit or math.inf
+        session = self._session = Session(hook, effects, is_read_only=not method.can_write, room=room)
+        with session.standing_in(arguments):
+            if sql_hooks.gives_a_frame(kind, method.name):
+                result = hook.get_records(arguments["sql"], arguments.get("parameters"))
+            else:
+                result = method.call(hook, arguments, self._settled)
+            return self._shown(session.with_column_names(result))
+
+    def _settled(self, value: Any) -> Any:
+        return self.wait(value) if isinstance(value, Awaitable) else value
+
+    def _shown(self, result: Any) -> str:
+        self._has_returned = not (
+            inspect.isgenerator(result) or inspect.isasyncgen(result)
+        )  # It has yet to run.
+        if not self.method.can_write:
+            return json_for_model(result, self.limit, self.wait)
+        return (
+            _encoded(done=True)
+            if result is None
+            else json_for_model(result, self.limit, self.wait, _NO_REPEAT)
+        )
+
+    def _may_have_written(self, error: Exception) -> bool:
+        if not self.method.can_write or not self._effects:
+            return False
+        if isinstance(error, ManagedAgentTimeout):
+            return True
+        if self._session and self._session.faults + self._session.losses:
+            return any(each in self._session.losses for each in errors.causes(error))
+        return errors.is_cut_off(error)
+
+    def _is_mistake(self, error: Exception) -> bool:
+        effects, session = self._effects, self._session
+        if not effects or isinstance(error, ManagedAgentTimeout):
+            return False
+        if not self.method.can_write:
+            is_faulty_sql = session is not None and any(
+                each in session.faults for each in errors.causes(error)
+            )
+            return is_faulty_sql or errors.is_mistake(error, effects.naming.by_model)
+        # Whatever its name, a method has changed nothing if it only asked, or if its one request failed.
+        only_asked = effects.safe_requests > 0 and not effects.other_requests
+        return (only_asked or self.method.is_one_request) and errors.is_rejected_request(error)
+
+    def _unknown(self, reason: str) -> str:
+        """Make it a result, which a durable task's journal keeps and which invites no correction."""
+        return _encoded(outcome="unknown", note=_UNKNOWN, error=text_for_model(reason, self.limit))
+
+
+def _encoded(**fields: object) -> str:
+    return to_json(fields).decode()

@@ -1,0 +1,50 @@
+"""Who named what in one call: the model or the author."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+
+class Refused(BaseException):
+    """Stops a call before an effect that the model may not have. Retry loops let it through."""
+
+
+@dataclass(frozen=True)
+class Naming:
+    """The texts from which a call's hosts and paths can come.
+
+    :param by_model: Each string and number in the model's arguments.
+    :param permitted: What the author lets the model name: ``Under`` prefixes and ``Literal`` values.
+    :param pins: Each string and number in the pinned arguments.
+    :param settings: The same, for the hook and its connections.
+    """
+
+    by_model: Sequence[str]
+    permitted: Sequence[str]
+    pins: Sequence[str]
+    settings: Sequence[str]
+
+    @property
+    def by_author(self) -> list[str]:
+        return [*self.permitted, *self.pins, *self.settings]
+
+
+def mentions(text: str, name: str, joiners: str) -> bool:
+    """Tell whether ``name`` is in ``text``, and not as part of a longer name made with these joiners."""
+    return name in text and bool(re.search(rf"(?<![\w{joiners}]){re.escape(name)}(?![\w-]|\.\w)", text))
+
+
+def callers() -> Iterator[FrameType]:
+    """Yield the frames that led to the effect being judged, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if frame.f_globals.get("__package__") != __package__:
+            yield frame
+        frame = frame.f_back
+
+
+def locals_of(frame: FrameType) -> list[Any]:
+    return [] if frame.f_locals is frame.f_globals else list(frame.f_locals.values())

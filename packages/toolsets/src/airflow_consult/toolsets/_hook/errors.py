@@ -1,0 +1,118 @@
+"""Reads an error from a hook: whether the model is to blame, and whether a write may have happened."""
+
+import contextlib
+import re
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from airflow_consult.contract._compat.hooks import is_missing_connection
+from airflow_consult.toolsets._hook.effects.naming import mentions
+
+_NOT_THE_MODELS = (401, 403, 407)
+_NOT_PROCESSED = (501, 503)
+# AWS and OAuth servers answer 400 to a bad credential.
+_BAD_CREDENTIAL = re.compile(
+    r"\((?:AccessDenied|AuthFailure|ExpiredToken|Invalid(?:ClientTokenId|Signature|Token)|UnrecognizedClient)"
+    r"|\binvalid_(?:client|grant)\b"
+)
+_MISSING = re.compile("NotFound|NoSuch|DoesNotExist")
+_CUT_OFF = re.compile(
+    "Timeout|TimedOut|Disconnect|Connection(?:Lost|Closed)|Reconnect|ProtocolError|ReadError|Deadline"
+)
+_NEVER_SENT = re.compile(
+    "ConnectTimeout|ConnectError|ConnectorError|NewConnection|ServerSelection|Certificate"
+)
+_MONGO_DENIALS = (13, 18)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield the error and those behind it. Hooks often wrap their SDK's, which knows more."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def status_of(error: BaseException) -> int | None:
+    """Return the HTTP status that an error reports, wherever its library keeps it."""
+    for each in causes(error):
+        response = getattr(each, "response", None)
+        if isinstance(response, Mapping) and "ResponseMetadata" in response:
+            return int(response["ResponseMetadata"].get("HTTPStatusCode", 0)) or None
+        statuses = [
+            getattr(owner, name, None) for owner in (response, each) for name in ("status_code", "status")
+        ]
+        statuses.append(getattr(each, "code", None) if _package(each) in ("google", "urllib") else None)
+        for status in statuses:
+            if isinstance(status, int) and 400 <= status < 600:
+                return status
+    return None
+
+
+def is_rejected_request(error: BaseException) -> bool:
+    status = status_of(error) or 500
+    return status < 500 and status not in _NOT_THE_MODELS and not _BAD_CREDENTIAL.search(explained(error))
+
+
+def is_mistake(error: BaseException, by_model: Sequence[str]) -> bool:
+    """Tell whether a read failed for what the model asked, so that asking otherwise could succeed."""
+    if status_of(error):
+        return is_rejected_request(error)
+    if is_cut_off(error) or any(
+        isinstance(each, ConnectionError | PermissionError) for each in causes(error)
+    ):
+        return False
+    return any(_is_about_the_arguments(each, by_model) for each in causes(error))
+
+
+def is_cut_off(error: BaseException) -> bool:
+    """Tell whether a request may have been acted on although no answer says so."""
+    if status := status_of(error):
+        return status >= 500 and status not in _NOT_PROCESSED
+    chain = list(causes(error))
+    names = " ".join(base.__name__ for each in chain for base in type(each).__mro__)
+    if _NEVER_SENT.search(names) or any(
+        isinstance(e, ConnectionRefusedError | socket.gaierror) for e in chain
+    ):
+        return False
+    return bool(_CUT_OFF.search(names)) or "ConnectionError" in names or "EOFError" in names
+
+
+def explained(error: BaseException) -> str:
+    """Return the error's message, with the body of the response behind it if the message lacks that."""
+    message = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+    body = next(filter(None, map(_body, causes(error))), "").strip()
+    return message if body in message else f"{message}\n{body}"
+
+
+def _body(error: Any) -> str:
+    with contextlib.suppress(Exception):  # It may be gone with its connection.
+        if _package(error) == "urllib":
+            error.body = getattr(error, "body", None) or error.read(1 << 20).decode(errors="replace")
+        text = getattr(getattr(error, "response", None), "text", None) or error.body
+        return text if isinstance(text, str) else ""
+    return ""
+
+
+def _is_about_the_arguments(error: Any, by_model: Sequence[str]) -> bool:
+    name, package = type(error).__name__, _package(error)
+    quotes_one = any(text and mentions(str(error), text, "-") for text in by_model)
+    if isinstance(error, Exception) and is_missing_connection(error):
+        return False
+    if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
+        return quotes_one or error.filename is None  # SFTP names no file, and a missing key file is named.
+    if package == "ftplib":
+        return str(error).startswith(("501", "550"))
+    if package == "pymongo":
+        return name == "InvalidName" or (name == "OperationFailure" and error.code not in _MONGO_DENIALS)
+    if name in ("DataError", "ProgrammingError", "ResponseError"):  # Of DB-API drivers, and of Redis.
+        return "denied" not in str(error).lower()
+    if _MISSING.search(name) and not isinstance(error, ImportError):
+        return True
+    return quotes_one and (isinstance(error, LookupError | ValueError) or name == "AirflowException")
+
+
+def _package(error: object) -> str:
+    return type(error).__module__.partition(".")[0]
