@@ -141,7 +141,7 @@ def test_a_store_keeps_conversations_apart(start, ask, framework):
     ("framework", "options", "remedy", "runs"),
     [
         ("langgraph", {}, "checkpointer", 0),
-        ("langgraph", {"class_method": "query"}, "leave class_method out", 0),
+        ("langgraph", {"class_method": "query"}, "session_key", 0),
         ("langchain", {}, "chat_history", 1),
         ("ag2", {}, "keeps no conversations", 0),
         ("llama-index", {}, "keeps no conversations", 0),
@@ -201,3 +201,22 @@ def test_any_output_gives_an_answer_or_an_error_of_ours(start, bind, ask, method
         assert text.strip()
 
     check()
+
+
+class Reporter:
+    def register_operations(self):
+        return {"": ["query"]}
+
+    def query(self, topic="news", **others):
+        return f"{topic} {sorted(others.items())}"
+
+
+def test_a_lone_optional_parameter_gets_the_prompt(start, ask):
+    start(app=Reporter())
+    assert ask("bays").text == "bays []"
+
+
+def test_other_arguments_can_be_given(start, ask):
+    start(app=Reporter())
+    answer = ask("bays", session_id="s", options={"inputs": {"style.tone": "dry"}, "session_key": "chat"})
+    assert answer.text == "bays [('chat', 's'), ('style', {'tone': 'dry'})]"

@@ -65,7 +65,12 @@ class Task:
         return asyncio.run(self.event())
 
     def resume(self, event):
-        return self.resume_with(self.deferral.method_name, {"event": event})
+        return self.resume_with(self.deferral.method_name, {**stored(self.deferral.kwargs), "event": event})
+
+    def resume_and_defer(self, event):
+        with pytest.raises(TaskDeferred) as deferral:
+            self.resume(event)
+        self.deferral = deferral.value
 
     def resume_with(self, method, arguments):
         context = self._prepared()

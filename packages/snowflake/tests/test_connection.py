@@ -219,6 +219,24 @@ except AirflowOptionalProviderFeatureException as error:
 def test_the_certificate_is_checked_against_todays_authorities(emulator, ask, monkeypatch):
     ask()
     monkeypatch.delenv("SSL_CERT_FILE")
+    CortexAgentHook("cortex").agent("D.S.A").invoke(ManagedAgentRequest(prompt="Hi"))
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE")
     with pytest.raises(ManagedAgentInvocationError, match="certificate"):
         CortexAgentHook("cortex").agent("D.S.A").invoke(ManagedAgentRequest(prompt="Hi"))
-    assert len(emulator.requests) == 1
+    assert len(emulator.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("account", "region", "host"),
+    [
+        ("xy123", "us-west-2", "xy123.snowflakecomputing.com"),
+        ("xy123", "cn-north-1", "xy123.cn-north-1.snowflakecomputing.cn"),
+        ("xy123.cn-north-1.aws", None, "xy123.cn-north-1.aws.snowflakecomputing.cn"),
+        ("xy123.eu-west-1", "eu-west-1", "xy123.eu-west-1.snowflakecomputing.com"),
+    ],
+)
+def test_the_host_is_the_one_that_snowflakes_connector_builds(
+    emulator, edit_connection, hook, account, region, host
+):
+    edit_connection(emulator, {"account": account, "region": region, "host": None})
+    assert hook.get_conn().base_url.host == host

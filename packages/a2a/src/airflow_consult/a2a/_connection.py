@@ -10,13 +10,22 @@ from typing import Any, Self
 
 import httpx2
 
+from airflow_consult.a2a._oauth import OAuthClient
+
 # HttpHook sends every extra as a header, except these.
 _NOT_HEADERS = frozenset(
     {"allow_redirects", "cert", "check_response", "max_redirects", "proxies", "proxy"}
     | {"srv_lookup", "stream", "timeout", "trust_env", "verify", "verify_ssl"}
 )
+_TOKEN_FIELDS = ("scope", "audience", "resource")
+_OAUTH_EXTRAS = ("grant_type", "token_endpoint")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
+_CREDENTIAL_HEADER = re.compile(
+    "authorization|cookie|credential|jwt|password|secret|token|auth$"
+    "|(api|app|access|auth|functions|subscription).?key"
+)
+_PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]{0,19}([-_ ][a-z]{1,19})*")
 _SHORTEST_SECRET = 6  # A shorter value would match ordinary words.
 
 
@@ -25,6 +34,7 @@ class HttpSettings:
     """All that a connection says about reaching its server.
 
     :param tls: ``None`` means the machine's own settings.
+    :param tokens: The values of the headers that are named as credentials.
     :param secrets: What a server may quote back and an error must not show, longest first.
     """
 
@@ -33,7 +43,13 @@ class HttpSettings:
     tls: ssl.SSLContext | None
     proxy: str | None
     trust_env: bool
+    tokens: frozenset[str]
     secrets: tuple[str, ...]
+    oauth: OAuthClient | None
+
+    def owns(self, url: httpx2.URL) -> bool:
+        """Tell whether ``url`` may be given the connection's credentials."""
+        return (url.scheme, url.netloc) == (self.base_url.scheme, self.base_url.netloc) and not url.userinfo
 
     @classmethod
     def of(cls, connection: Any) -> Self:
@@ -51,18 +67,24 @@ class HttpSettings:
         if _flag(extra.get("srv_lookup")):
             raise ValueError("sets srv_lookup, which is not supported. Name the server itself.")
         url = _url(connection)
-        headers = _headers(extra)
         login, password = connection.login or url.username, connection.password or url.password
-        if login:
+        oauth = _oauth(extra, login, password) if any(map(extra.get, _OAUTH_EXTRAS)) else None
+        headers = _headers(extra, _NOT_HEADERS.union(_OAUTH_EXTRAS, _TOKEN_FIELDS if oauth else ()))
+        if login and not oauth:
             headers["Authorization"] = f"Basic {base64.b64encode(f'{login}:{password}'.encode()).decode()}"
         trust_env = _flag(extra.get("trust_env", True))
-        secrets = {password, *(value.rpartition(" ")[2] for value in headers.values())}
+        values = {name: value.rpartition(" ")[2] for name, value in headers.items()}
+        tokens = {value for name, value in values.items() if _CREDENTIAL_HEADER.search(name)}
+        # A header of any name may hold a key, but not one that reads as plain words.
+        secrets = {password, *tokens, *(v for v in values.values() if not _PLAIN_WORDS.fullmatch(v))}
         return cls(
             base_url=url.copy_with(userinfo=b""),
             headers=headers,
-            tls=_tls(extra, trust_env) if url.scheme == "https" else None,
+            tls=_tls(extra, trust_env) if url.scheme == "https" or oauth else None,
+            oauth=oauth,
             proxy=_proxy(extra, url),
             trust_env=trust_env,
+            tokens=frozenset(token for token in tokens if len(token) >= _SHORTEST_SECRET),
             secrets=tuple(sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)),
         )
 
@@ -88,10 +110,30 @@ def _url(connection: Any) -> httpx2.URL:
     return url
 
 
-def _headers(extra: dict[str, Any]) -> httpx2.Headers:
+def _oauth(extra: dict[str, Any], login: str, password: str) -> OAuthClient:
+    if (grant := str(extra.get("grant_type") or "client_credentials").strip()) != "client_credentials":
+        raise ValueError(f"has the grant_type {grant!r}. Only client_credentials is supported.")
+    try:
+        endpoint = httpx2.URL(str(extra.get("token_endpoint") or "").strip())
+    except httpx2.InvalidURL:
+        endpoint = httpx2.URL()
+    if endpoint.scheme not in ("http", "https") or not endpoint.host or endpoint.userinfo:
+        raise ValueError(
+            "asks for OAuth without a token_endpoint. Give that extra a URL with no login in it."
+        )
+    if not (login and password):
+        raise ValueError("asks for OAuth. Put the client's id in its login, and the secret in its password.")
+    values = {name: value for name in _TOKEN_FIELDS if (value := extra.get(name))}
+    fields = {
+        name: " ".join(value) if isinstance(value, list) else str(value) for name, value in values.items()
+    }
+    return OAuthClient(endpoint, login.strip(), password.strip(), fields)
+
+
+def _headers(extra: dict[str, Any], settings: frozenset[str]) -> httpx2.Headers:
     headers = httpx2.Headers()
     for name, value in extra.items():
-        if name in _NOT_HEADERS or value is None:
+        if name in settings or value is None:
             continue
         text = str(value).strip()
         if isinstance(value, dict | list) or not (

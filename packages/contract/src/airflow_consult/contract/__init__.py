@@ -9,11 +9,12 @@ from airflow_consult.contract._errors import (
     ManagedAgentTransientError,
     bucket_of,
 )
-from airflow_consult.contract._failover import FailoverManagedAgentClient
+from airflow_consult.contract._group.client import FailoverManagedAgentClient
 from airflow_consult.contract._hook import BackgroundRunsMixin, BaseManagedAgentHook, BoundManagedAgent
 from airflow_consult.contract._values import (
     ManagedAgentCapabilities,
     ManagedAgentFailure,
+    ManagedAgentProgress,
     ManagedAgentRef,
     ManagedAgentRequest,
     ManagedAgentResponse,
@@ -31,6 +32,7 @@ __all__ = [
     "ManagedAgentError",
     "ManagedAgentFailure",
     "ManagedAgentInvocationError",
+    "ManagedAgentProgress",
     "ManagedAgentRef",
     "ManagedAgentRejected",
     "ManagedAgentRequest",

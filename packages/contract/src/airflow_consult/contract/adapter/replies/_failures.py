@@ -8,28 +8,52 @@ from airflow_consult.contract._errors import (
     ManagedAgentInvocationError,
     ManagedAgentRejected,
     ManagedAgentTransientError,
+    pause,
 )
 
 SEE_LOGS = "Look for the cause in the agent's own logs."
 _TRY_AGAIN = "Try again; if it keeps happening, look in the agent's own logs."
+_SAY_WHERE = 'Name the field that holds the answer with text_key, or take all of it with reply_format="json".'
 
 # Stop reasons and error codes of Bedrock, Gemini, OpenAI and Anthropic, in lower case without underscores.
 _BLOCKED = re.compile(
     r"guardrail|contentfilter|contentpolicy|responsibleaipolicy|tripwire|prohibitedcontent"
-    r"|^(image)?(safety|recitation)$|^(blocklist|spii|jailbreak|modelarmor|refusal)$"
+    r"|^(image)?(safety|recitation)$|^(blocked|blocklist|errortoxic|spii|jailbreak|modelarmor|refusal)$"
 )
-_OUT_OF_ROOM = re.compile(r"^(length|max.*|limit.*|.*contextwindow.*)$")
-_PAUSED = frozenset({"interrupt", "interrupted", "pauseturn", "checkpoint"})
-_ABANDONED = frozenset({"cancelled", "canceled", "error", "other", "language", "partialturn", "hookstopped"})
+_OUT_OF_ROOM = re.compile(r"length|max|limit|exceed|exhaust|contextwindow|budget|^outof|truncat|incomplete")
+_PAUSED = re.compile(
+    r"interrupt|pause|checkpoint|suspend|approval|confirm|await|requiresaction|inputrequired"
+)
+_ABANDONED = re.compile(r"cancel|abort|error|fail|invalid|^(other|language|partialturn|hookstopped)$")
+_FINISHED = frozenset(
+    {"stop", "endturn", "endofturn", "stopsequence", "complete", "completed", "finished", "done", "end"}
+    | {"eos", "eostoken"}
+)
+_FOR_A_TOOL = re.compile(r"(tool|function)(use|calls?|execution|result)")
 _PASSING = re.compile(
     r"throttl|ratelimit|toomanyrequests|resourceexhausted|unavailable|overloaded|timeout|deadlineexceeded"
-    r"|^internal$|servererror|internalserver|^aborted$|connect(ion)?(reset|closed)?error|modelnotready"
+    r"|servererror|internalserver|^aborted$|connect(ion)?(reset|closed)?error|modelnotready"
     r"|modelstreamerror|modelnetwork|retryablemodel|emptytooluse"
     r"|malformed(functioncall|tooluse|modeloutput)|unexpectedtoolcall|returnednocontent"
-    r"|^(408|429|50[0234]|529)$"
+    r"|^(busy|timedout|408|429|50[0234]|529)$"
 )
-# How boto3 and Google's clients word an error, which is often all that a framework passes on.
-_CODE_IN_MESSAGE = re.compile(r"An error occurred \((\w+)\)|^(?:Error code: )?(\d{3}) (?:[A-Z_]{4,}\b|- )")
+# How the model vendors' clients word an error, which is often all that a framework passes on.
+_CODE_IN_MESSAGE = re.compile(
+    r"An error occurred \((\w+)\)|^(?:Error code: )?(\d{3}) (?:[A-Z_]{4,}\b|- )"
+    r"|(?i:rate.?limit ?(?:reached|exceeded|error)|too many requests)"
+)
+# What AG-UI's servers say of a request that lacks the protocol's fields.
+_WANTS_AG_UI = re.compile(r"RunAgentInput|thread_?[iI]d.{0,400}run_?[iI]d", re.DOTALL)
+_NOT_JSON_RPC = {"-32700", "-32600", "-32601", "-32602"}
+
+
+def protocol_remedy(said: str, codes: list[str]) -> str | None:
+    """Return the remedy for a server that refused the default request because it speaks a protocol."""
+    if _NOT_JSON_RPC.intersection(codes):
+        return 'The agent speaks JSON-RPC. If it is an A2A agent, bind it with protocol="a2a".'
+    if _WANTS_AG_UI.search(said[:4096]):
+        return 'If the agent speaks AG-UI, bind it with protocol="ag_ui".'
+    return None
 
 
 def sentence(text: str) -> str:
@@ -38,7 +62,25 @@ def sentence(text: str) -> str:
 
 
 def _plain(code: str) -> str:
-    return code.replace("_", "").lower()
+    return re.sub(r"[\W_]+", "", code).lower()
+
+
+def _bare_reason(reason: str) -> str:
+    # An enum is printed with its class, and protobuf prefixes its values.
+    return _plain(re.sub(r"^\w+\.(?=\w+$)", "", reason[:80])).removeprefix("finishreason")
+
+
+def is_tool_stop(reason: str) -> bool:
+    return bool(_FOR_A_TOOL.fullmatch(_bare_reason(reason)))
+
+
+def is_stop_reason(reason: Any) -> bool:
+    """Tell whether ``reason`` is one that models give."""
+    return (
+        isinstance(reason, str)
+        and " " not in reason
+        and (_bare_reason(reason) in _FINISHED or is_tool_stop(reason) or stop_failure(reason) is not None)
+    )
 
 
 def stop_failure(reason: Any) -> ManagedAgentError | None:
@@ -46,16 +88,16 @@ def stop_failure(reason: Any) -> ManagedAgentError | None:
     if not isinstance(reason, str) or reason in ("STOP", "stop", "end_turn", "tool_use"):
         return None
     reason = reason[:80]
-    plain = _plain(reason)
+    plain = _bare_reason(reason)
     if _BLOCKED.search(plain):
         return blocked(reason)
-    if _OUT_OF_ROOM.match(plain):
+    if _OUT_OF_ROOM.search(plain) and not _PASSING.search(plain):
         return reached_limit(reason)
-    if plain in _PAUSED:
+    if _PAUSED.search(plain):
         return waiting()
     if _PASSING.search(plain):
         return ManagedAgentTransientError(f"The agent stopped early ({reason}).", remedy=_TRY_AGAIN)
-    if plain in _ABANDONED:
+    if _ABANDONED.search(plain):
         return ManagedAgentInvocationError(f"The agent stopped early ({reason}).", remedy=SEE_LOGS)
     return None
 
@@ -74,13 +116,13 @@ def reported(message: Any, *codes: Any) -> ManagedAgentError:
     cause = f"The agent reported an error{label}{': ' if detail else ''}{detail.removesuffix('.')}."
     cause = cause.encode(errors="replace").decode()
     if quoted := _CODE_IN_MESSAGE.search(detail):
-        names.append(quoted[1] or quoted[2])
+        names.append(quoted[quoted.lastindex or 0])
     for name in names:
         if _BLOCKED.search(_plain(name)):
             return blocked(name)
     if any(_PASSING.search(_plain(name)) for name in names):
         return ManagedAgentTransientError(cause, remedy=_TRY_AGAIN)
-    return ManagedAgentInvocationError(cause, remedy=SEE_LOGS)
+    return ManagedAgentInvocationError(cause, remedy=protocol_remedy(detail, names) or SEE_LOGS)
 
 
 def blocked(reason: str) -> ManagedAgentError:
@@ -98,9 +140,11 @@ def reached_limit(limit: str) -> ManagedAgentError:
 
 
 def waiting(what: str = "approval or other input") -> ManagedAgentError:
-    return ManagedAgentInvocationError(
-        f"The agent paused to wait for {what}, and has not answered.",
-        remedy="Ask for something that needs no approval, or resume the run where the agent is hosted.",
+    remedy = "Ask for something that needs no approval, or resume the run where the agent is hosted."
+    return pause(
+        ManagedAgentInvocationError(
+            f"The agent paused to wait for {what}, and has not answered.", remedy=remedy
+        )
     )
 
 
@@ -112,6 +156,26 @@ def ended_on_tool() -> ManagedAgentError:
 
 def no_answer() -> ManagedAgentError:
     return ManagedAgentInvocationError("The reply holds no answer.", remedy=SEE_LOGS)
+
+
+def unreadable(reply: Any) -> ManagedAgentError:
+    """Return the error for what looks like the record of a run, but shows no answer."""
+    last = reply[-1] if isinstance(reply, list) and reply else reply
+    keys = f" Its keys are {key_names(last)}." if isinstance(last, dict) and last else ""
+    return ManagedAgentInvocationError(
+        f"The reply holds no answer that can be told from the record of the run.{keys}", remedy=_SAY_WHERE
+    )
+
+
+def interleaved() -> ManagedAgentError:
+    return ManagedAgentInvocationError(
+        "The reply mixes the pieces of several messages, and does not show which is the answer.",
+        remedy='Have the agent end its stream with {"result": ...}, and bind it with text_key="result".',
+    )
+
+
+def key_names(value: dict[str, Any]) -> str:
+    return ", ".join(repr(str(key)[:40]) for key in list(value)[:20])
 
 
 def cut_short(where: str = "before the agent finished its answer") -> ManagedAgentError:

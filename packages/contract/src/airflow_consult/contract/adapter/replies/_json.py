@@ -1,21 +1,25 @@
-"""JSON: decoding and encoding it, and looking into values that may have any shape."""
+"""JSON: decoding it, and looking into values that may have any shape."""
 
-import json
+import contextlib
 import re
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from pydantic_core import from_json
 
 from airflow_consult.contract._errors import ManagedAgentInvocationError
 from airflow_consult.contract.adapter.replies._failures import cut_short, too_deep
+from airflow_consult.contract.adapter.replies._stepwise import STEP, decode
 
 # Pairs and escaped backslashes are matched too, so that neither is taken for half a character.
 _SURROGATE_ESCAPES = re.compile(
     rb"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
 )
 _OPENS_DATA = re.compile(r"\s*+[{[]")
+_SEPARATORS = re.compile(r"[\W_]+")
 
-as_json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True, check_circular=False).encode
 Object = dict[str, Any]
 
 
@@ -27,7 +31,7 @@ def parse_json(data: bytes | str) -> Any:
     """
     encoded = data.encode(errors="replace") if isinstance(data, str) else data
     try:
-        return from_json(encoded)
+        return decode(encoded)
     except ValueError as error:
         fault = str(error)
     if "hex escape" in fault:
@@ -44,12 +48,20 @@ def parse_json(data: bytes | str) -> Any:
     )
 
 
+def parse_each(lines: Iterable[bytes | str]) -> list[Any]:
+    """Decode ``lines`` quickly, up to the first that is long or needs more care."""
+    values: list[Any] = []
+    with contextlib.suppress(ValueError):
+        values.extend(map(from_json, takewhile(lambda line: len(line) < STEP, lines)))
+    return values
+
+
 def data_in(text: str) -> Any:
     """Return the object or array that ``text`` spells out in full, and ``None`` for any other text."""
     if not _OPENS_DATA.match(text):
         return None
     try:
-        return from_json(text.encode(errors="replace"))
+        return decode(text.encode(errors="replace"))
     except ValueError:
         return None
 
@@ -70,6 +82,24 @@ def first(value: Any, *keys: str) -> Any:
             if (found := value.get(key)) is not None:
                 return found
     return None
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: object) -> str:
+    """Return the one spelling of ``stop_reason``, ``stopReason``, ``StopReason`` and ``stop-reason``."""
+    return _SEPARATORS.sub("", str(name)[:80]).lower()
+
+
+def respelled(value: Any) -> Object:
+    """Return the fields of ``value`` under their plain names."""
+    return (
+        dict(zip(_plain_names(tuple(value)), value.values(), strict=True)) if isinstance(value, dict) else {}
+    )
+
+
+@lru_cache(maxsize=256)
+def _plain_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(plain_name, names))
 
 
 def objects(value: Any) -> list[Object]:

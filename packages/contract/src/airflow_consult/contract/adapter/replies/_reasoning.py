@@ -4,19 +4,23 @@ import re
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
+from airflow_consult.contract.adapter.replies._body import until_deadline
 from airflow_consult.contract.adapter.replies._content import content_of, is_reasoning
 from airflow_consult.contract.adapter.replies._failures import no_answer
-from airflow_consult.contract.adapter.replies._json import as_json, dig, string
+from airflow_consult.contract.adapter.replies._json import dig, string
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
+from airflow_consult.contract.adapter.replies._stepwise import as_json
 
 _REASONING_TAG = re.compile(r"\s*+<(think|thinking|reasoning)>")
+# As in "<think> and </think> mark the notes", which is a sentence about the tags.
+_NAMES_THE_TAGS = re.compile(r"\s*+<(\w+)> \S{1,5} </\1> [a-z]")
 _PRIVATE_FIELDS = frozenset({"reasoningContent", "reasoning_content", CLASS})
 _SIGNS = ('"reasoning', 'thinking"', '"thought"', '"system"', '"developer"', CLASS, '"not_implemented"')
 
 
 def without_inline_reasoning(text: str) -> str:
     """Drop the tagged reasoning with which models such as Nova and DeepSeek open each turn."""
-    if opening := _REASONING_TAG.match(text):
+    if (opening := _REASONING_TAG.match(text)) and not _NAMES_THE_TAGS.match(text):
         return re.sub(rf"(?s)<{opening[1]}>.*?(?:</{opening[1]}>\s*|\Z)", "", text.lstrip())
     return text
 
@@ -54,7 +58,7 @@ def revived(value: Any) -> Any:
 def _public(data: Any) -> Any:
     data = revived(data)
     if isinstance(data, list):
-        return [_public(item) for item in data if not _is_private(item)]
+        return [_public(item) for item in until_deadline(data) if not _is_private(item)]
     if isinstance(data, dict):
         kept = {key: item for key, item in data.items() if key not in _PRIVATE_FIELDS}
         return {key: _public(item) for key, item in kept.items() if not _is_private(item)}

@@ -1,22 +1,41 @@
 """OpenAI's Responses API: a response, or the stream of events that ends with one."""
 
-import json
 from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._content import text_of
 from airflow_consult.contract.adapter.replies._json import Object, dig, objects, string
+from airflow_consult.contract.adapter.replies._stepwise import as_json
 
 
-def recognises(frame: Any) -> bool:
-    return _is_response(frame) or ("type" in frame and _is_response(dig(frame, "response")))
+class ResponsesReader:
+    """Reads the last response. An agent's loop makes one for each call to its model."""
 
+    def __init__(self) -> None:
+        self._last: Object = {}
+        self._usage: list[Any] = []
+        self._items: list[Any] = []
 
-def read(frames: list[Any]) -> Answer:
-    responses = [each for frame in frames if _is_response(each := dig(frame, "response") or frame)]
-    answer = read_one(responses[-1] if responses else {})
-    return answer.of_run(total_usage(each.get("usage") for each in responses))
+    @staticmethod
+    def recognises(frame: Any) -> bool:
+        return _is_response(frame) or (
+            dig(frame, "type") is not None and _is_response(dig(frame, "response"))
+        )
+
+    def see(self, frame: Any) -> None:
+        kind = string(dig(frame, "type"))
+        if _is_response(response := dig(frame, "response") or frame):
+            # The Agents SDK leaves the status to the event's type, and some servers the output to its items.
+            status = response.get("status") or (kind.removeprefix("response.") if kind else "completed")
+            self._last = response | {"status": status, "output": response["output"] or self._items}
+            self._items = []
+            self._usage.append(response.get("usage"))
+        elif kind == "response.output_item.done":
+            self._items.append(frame.get("item"))
+
+    def answer(self) -> Answer:
+        return read_one(self._last).of_run(total_usage(self._usage))
 
 
 def read_one(response: Object) -> Answer:
@@ -57,7 +76,7 @@ def _answer(items: list[Object]) -> Answer:
     text = "\n\n".join(text for text in map(_text, messages) if text.strip())
     match [item.get("output") for item in closing if item.get("type") == "structured_outputs"]:
         case [*_, data] if data is not None:
-            return Answer(text or json.dumps(data, ensure_ascii=False), structured=data)
+            return Answer(text or as_json(data), structured=data)
     return Answer(text)
 
 
