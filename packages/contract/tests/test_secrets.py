@@ -52,3 +52,11 @@ class TestWhereSecretsCanBeListed:
     def test_a_weak_secret_is_masked_as_a_whole_token(self, register, text, weak):
         register(weak)
         assert masked(text.format(weak)) == text.format("***")
+
+
+@pytest.mark.parametrize("register", ["ours"], indirect=True)
+def test_a_registered_secret_is_masked_in_airflows_log(register):
+    from airflow.providers.common.compat.sdk import redact
+
+    register("xoxb-51-Tq7")
+    assert redact("Sent xoxb-51-Tq7.") == "Sent ***."

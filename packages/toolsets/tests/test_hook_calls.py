@@ -122,7 +122,7 @@ def test_calls_queued_behind_a_fatal_error_are_not_made(run):
 
     calls = [("do", {"step": step}) for step in range(3)]
     with pytest.raises(KeyError):
-        run(toolset(work), calls)
+        run(toolset(work, recoverable=()), calls)
     assert steps == [0]
     assert len(run(toolset(work, recoverable=LookupError), calls)) == 3
     with pytest.raises(UnexpectedModelBehavior):

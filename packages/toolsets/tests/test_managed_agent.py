@@ -161,11 +161,14 @@ def test_a_group_is_served_as_failover_with_a_timeout_for_each_member(run, count
 
 
 def test_answers_and_rejections_are_masked_and_then_cut(run, secret):
-    text = f"{'x' * 140}{secret('hunter2-hunter2')}" * 10
+    text = f"{'x' * 90}{secret('hunter2-hunter2')}" * 10
     (answer,) = run(toolset(lambda _: text, max_result_chars=200), [ASK])
     (rejection,) = run(toolset(raising(ManagedAgentRejected(text)), max_result_chars=200), [ASK])
     assert len(answer) <= 200
-    assert answer == f"{'x' * 140}***\n\n[Truncated: the whole text has 1,550 characters.]"
+    start, masked, cut = answer.split("\n\n")
+    assert start.rstrip("x") == f"{'x' * 90}***"
+    assert masked == "[Text that matches a secret is shown as ***.]"
+    assert cut == "[Truncated: the whole text has 1,050 characters.]"
     assert "hunter" not in rejection
     assert "Truncated" in rejection
     assert run(toolset(lambda _: "y" * 200_000, max_result_chars=None), [ASK]) == ["y" * 200_000]

@@ -1,5 +1,6 @@
 """Our toolsets and clients beside the real release of Apache's common-ai provider."""
 
+import asyncio
 import copy
 import datetime
 import types
@@ -149,3 +150,40 @@ def test_a_release_that_replays_everything_fails_a_durable_task_clearly(run, mon
         assert run(ManagedAgentToolset(client, tool_name="ask", replayable=True), ASK) == ["Yes, via main."]
         with pytest.raises(RuntimeError, match=r"common-ai 0\.9\.0 replays every tool call"):
             run(ManagedAgentToolset(client, tool_name="ask"), ASK)
+
+
+class Vault:
+    def read(self, day: datetime.date):
+        return f"{day}: hunter2-hunter2"
+
+
+@pytest.fixture(params=["hook", "agent"])
+def bridged(request, secret):
+    """A toolset whose result holds a secret, with right and wrong arguments for it."""
+    secret("hunter2-hunter2")
+    if request.param == "hook":
+        return HookToolset(Vault(), allowed_methods=["read"]), {"day": "2026-01-02"}, {"day": "soon"}
+    client = OurHook("hunter2-hunter2").agent("claims")
+    return ManagedAgentToolset(client, tool_name="ask"), {"prompt": "Covered?"}, {"question": "Covered?"}
+
+
+def test_other_frameworks_get_the_same_validation_and_masking(bridged):
+    from airflow.providers.common.ai.tools import collect_tools
+
+    toolset, right, wrong = bridged
+    (tool,) = collect_tools([toolset])
+    correction, answer = (asyncio.run(tool.call(arguments)) for arguments in (wrong, right))
+    assert (correction.is_error, answer.is_error) == (True, False)
+    assert next(iter(right)) in correction.content
+    assert "matches a secret" in answer.content
+    assert "hunter2" not in answer.content
+
+
+def test_bad_arguments_through_the_langchain_bridge_are_a_correction(bridged):
+    pytest.importorskip("langchain_core")
+    from airflow.providers.common.ai.toolsets.langchain_bridge import airflow_toolset_to_langchain_tools
+
+    toolset, right, wrong = bridged
+    (tool,) = airflow_toolset_to_langchain_tools(toolset)
+    assert next(iter(right)) in tool.invoke(wrong)
+    assert "***" in tool.invoke(right)

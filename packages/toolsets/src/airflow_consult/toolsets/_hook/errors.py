@@ -9,6 +9,7 @@ from typing import Any
 from airflow_consult.contract._compat.hooks import is_missing_connection
 from airflow_consult.toolsets._hook.effects.naming import mentions
 
+_STATUSES = ("status_code", "status", "http_status_code")
 _NOT_THE_MODELS = (401, 403, 407)
 _NOT_PROCESSED = (501, 503)
 # AWS and OAuth servers answer 400 to a bad credential.
@@ -41,9 +42,10 @@ def status_of(error: BaseException) -> int | None:
         response = getattr(each, "response", None)
         if isinstance(response, Mapping) and "ResponseMetadata" in response:
             return int(response["ResponseMetadata"].get("HTTPStatusCode", 0)) or None
-        statuses = [
-            getattr(owner, name, None) for owner in (response, each) for name in ("status_code", "status")
-        ]
+        # On the class, Airflow's exceptions have a status_code of 500 that is meant for its web server.
+        statuses = [getattr(response, "status_code", None), getattr(response, "status", None)]
+        is_airflows = any(base.__name__ == "AirflowException" for base in type(each).__mro__)
+        statuses += [vars(each).get(name) if is_airflows else getattr(each, name, None) for name in _STATUSES]
         statuses.append(getattr(each, "code", None) if _package(each) in ("google", "urllib") else None)
         for status in statuses:
             if isinstance(status, int) and 400 <= status < 600:

@@ -182,7 +182,9 @@ class Partial(Source):
         return {**bound.arguments, **bound.kwargs}.get(name)
 
     def distinctions(self) -> list[Any]:
-        return [filled_in(self._given, self._rendered)]
+        arguments, keywords = filled_in(self._given, self._rendered)
+        given = [*enumerate(arguments), *sorted(keywords.items())]
+        return [pair for pair in given if pair[1] != self.conn_id]
 
     def build(self) -> tuple[Any, list[Any]]:
         arguments, keywords = filled_in(self._given, self._rendered)

@@ -77,7 +77,7 @@ class HookToolset(Toolset):
         self._pins = _mapping("pinned_arguments", pinned_arguments)
         self._hidden = _names("hidden_arguments", hidden_arguments)
         self._exposed = _names("exposed_arguments", exposed_arguments)
-        self._types = _mapping("argument_types", argument_types)
+        self._types = _types(argument_types)
         self._recoverable = None if recoverable is None else error_classes("recoverable", recoverable)
         allowed = _names("allowed_methods", allowed_methods)
         if not allowed:
@@ -183,8 +183,9 @@ class HookToolset(Toolset):
                 )
         for name in sorted(set(self._exposed) & {*self._hidden, *self._pins}):
             raise ValueError(f"{name!r} is exposed, and also hidden or pinned. Choose one.")
-        for name in sorted(set(self._types) & set(self._hidden)):
-            raise ValueError(f"{name!r} is in argument_types, and also hidden. Choose one.")
+        for name, kind in self._types.items():
+            if name in self._hidden or (name in self._pins and isinstance(kind, Under)):
+                raise ValueError(f"{name!r} is in argument_types, and also hidden or pinned. Choose one.")
 
     def _check_arguments(self, name: str, arguments: dict[str, Any]) -> object:
         return self._methods[name].converted(arguments)
@@ -227,6 +228,16 @@ def _mapping(option: str, values: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(values, Mapping | None):
         raise TypeError(f"{option} must be a mapping; got {type(values).__name__}.")
     return dict(values or {})
+
+
+def _types(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    types = _mapping("argument_types", given)
+    for name, kind in types.items():
+        if isinstance(kind, str | int | float | list | tuple | set | dict | None):
+            raise TypeError(
+                f"argument_types[{name!r}] must be a type, such as Literal[...] or Under(...); got {kind!r}."
+            )
+    return types
 
 
 def _by_method(option: str, values: Mapping[str, str] | None, allowed: list[str]) -> dict[str, str]:

@@ -81,7 +81,7 @@ class Hosts:
         is_named = (
             is_bare or any(map(after_colon.search, self._first_words)) or self._is_picked_out(f":{port}")
         )
-        return is_named and not any(mentions(text, str(port), ".") for text in self._naming.by_author)
+        return is_named and not any(mentions(text, str(port), ".") for text in self._authors_texts())
 
     def _is_the_authors(self, host: str) -> bool:
         return any(mentions(text, host, ".-") for text in self._authors_texts())

@@ -114,11 +114,13 @@ class Session:
         try:
             yield
         except Exception as error:
-            is_lost = isinstance(error, OSError) or driver.is_lost(error)
-            (self.losses if is_lost else self.faults).append(error)
+            self._blame(driver, error)
             if self.is_read_only and isinstance(driver, Postgres) and first_word(str(sql)) not in _QUERIES:
                 error.add_note(READ_ONLY)  # To the server, what cannot be a cursor is a syntax error.
             raise
+
+    def _blame(self, driver: Driver, error: Exception) -> None:
+        (self.losses if isinstance(error, OSError) or driver.is_lost(error) else self.faults).append(error)
 
     def _statements(self, driver: Driver, sql: Any, parameters: Any) -> Sequence[Any]:
         """Split what a read has stacked. If this splits wrongly, the server still takes no two at once."""
@@ -163,8 +165,13 @@ class Session:
                 if self.is_read_only:
                     driver.check(sql.rstrip("; \t\r\n"))
 
+        def on_error(context: Any) -> None:
+            if context.statement and self._cursors:
+                self._blame(next(reversed(self._cursors)), context.original_exception)
+
         engine = self._get_engine(*args, **kwargs)
         event.listen(engine, "before_cursor_execute", on_statement)
+        event.listen(engine, "handle_error", on_error)
         return engine
 
     def _cancel(self) -> None:

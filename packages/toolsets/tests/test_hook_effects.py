@@ -1,0 +1,283 @@
+"""Whatever a parameter is called, a call reaches no host and opens no file that the model named."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import json
+import os
+import re
+import socket
+import sqlite3
+import subprocess
+import tempfile
+import threading
+import urllib.request
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urljoin, urlsplit
+
+import aiohttp
+import httpx2
+import pytest
+import requests
+
+from airflow_consult.toolsets import HookToolset, Under
+
+REFUSED = "may not"
+
+
+class Hook:
+    def __init__(self, work, home=None):
+        self.work, self.home = work, home
+
+    def get_thing(self, thing):
+        return self.work(self, thing)
+
+
+@pytest.fixture
+def attempt(call):
+    def attempt(work, thing, home=None, **options):
+        tools = HookToolset(Hook(work, home), allowed_methods=["get_thing"], **options)
+        return call(tools, "get_thing", thing=thing)
+
+    return attempt
+
+
+async def with_aiohttp(url):
+    async with aiohttp.ClientSession() as session, session.get(url) as response:
+        return response.status
+
+
+def in_a_thread(work, *arguments):
+    def quietly():
+        with contextlib.suppress(BaseException):
+            work(*arguments)
+
+    thread = threading.Thread(target=quietly)
+    thread.start()
+    thread.join()
+
+
+def swallowing(work, *arguments):
+    with contextlib.suppress(BaseException):
+        work(*arguments)
+
+
+@pytest.fixture
+def pool():
+    """An executor whose thread was started before the call."""
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        yield pool
+
+
+@pytest.mark.parametrize(
+    "fetch",
+    [
+        lambda hook, url: requests.get(url),
+        lambda hook, url: urllib.request.urlopen(urljoin(hook.home, url)),
+        lambda hook, url: httpx2.get(url),
+        lambda hook, url: with_aiohttp(url),
+        lambda hook, url: asyncio.to_thread(requests.get, url),
+        lambda hook, url: socket.create_connection((urlsplit(url).hostname, urlsplit(url).port)).close(),
+        lambda hook, url: in_a_thread(requests.get, url),
+        lambda hook, url: swallowing(requests.get, url),
+        lambda hook, url: subprocess.run(["curl", url]),
+    ],
+)
+@pytest.mark.parametrize("host", ["127.0.0.1", "LOCALHOST"])
+def test_no_library_reaches_an_address_that_the_model_named(attempt, serve, fetch, host):
+    own, other = serve(), serve()
+    assert REFUSED in attempt(fetch, f"http://{host}:{other.server_port}/x", own.url)
+    assert other.requests == []
+
+
+@pytest.mark.parametrize(
+    ("thing", "url_of"),
+    [
+        ({"deep": [{"er": "{url}"}]}, lambda thing: thing["deep"][0]["er"]),
+        ({"at": "localhost", "on": "{port}"}, lambda thing: "http://{at}:{on}".format(**thing)),
+        ("{port}", "http://127.0.0.1:{}".format),
+        ("@{address}/", "http://api.invalid{}".format),
+        ("{address}/", "http://{}-api.invalid".format),
+        ("Please fetch {url}/x, thanks.", lambda text: re.search(r"http\S+x", text)[0]),
+    ],
+)
+def test_an_address_is_refused_however_the_hook_puts_it_together(attempt, serve, thing, url_of):
+    own, other = serve(), serve()
+    text = json.dumps(thing)
+    for name, value in {"url": other.url, "address": other.address, "port": other.server_port}.items():
+        text = text.replace(f"{{{name}}}", str(value))
+    assert REFUSED in attempt(lambda _, thing: requests.get(url_of(thing)), json.loads(text), own.url)
+    assert other.requests == []
+
+
+def test_a_proxy_is_not_asked_for_a_host_that_the_model_named(attempt, serve):
+    proxy = serve()
+    proxies = {"http": proxy.url, "https": proxy.url}
+    for url in ("http://other.invalid/x", "https://other.invalid/x"):
+        assert REFUSED in attempt(lambda _, url: requests.get(url, proxies=proxies), url)
+    assert proxy.requests == []
+
+
+@pytest.mark.parametrize(
+    "text", ["See {other}/x now.", "{other}/x", "{own}/api/x", "Look in ../../docs", "..."]
+)
+def test_a_link_in_a_message_is_harmless(attempt, serve, text):
+    own, other = serve(), serve()
+    text = text.format(own=own.url, other=other.url)
+    shown = attempt(lambda hook, text: requests.post(f"{hook.home}/post", text).text, text, f"{own.url}/api")
+    assert (shown, own.requests[0].body, other.requests) == ('"ok"', text.encode(), [])
+
+
+def test_a_link_to_the_sdks_own_host_is_harmless(attempt, serve):
+    own = serve()
+
+    class Client:
+        BASE_URL = f"{own.url}/api/"
+
+        def post(self, text):
+            return requests.post(f"{self.BASE_URL}post", text).text
+
+    assert attempt(lambda _, text: Client().post(text), f"{own.url}/help") == '"ok"'
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["../admin", "a/../../admin", "%2e%2e/admin", "..\\admin", "a ../../../admin", "/admin", "{own}/admin"],
+)
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_no_argument_leaves_the_base_path(attempt, serve, path, is_nested):
+    own = serve()
+
+    def fetch(hook, thing):
+        return requests.get(urljoin(hook.home, thing["path"] if is_nested else thing))
+
+    path = path.format(own=own.url)
+    assert REFUSED in attempt(fetch, {"path": path} if is_nested else path, f"{own.url}/v1/")
+    assert own.requests == []
+
+
+def test_an_author_can_name_addresses(attempt, serve):
+    other = serve()
+    for kind in (Under(f"{other.url}/docs"), Literal[f"{other.url}/docs/a"]):
+        options = {"argument_types": {"thing": kind}}
+        assert attempt(lambda _, url: requests.get(url).text, f"{other.url}/docs/a", **options) == '"ok"'
+        assert "thing" in attempt(lambda _, url: requests.get(url).text, f"{other.url}/admin", **options)
+    assert [request.path for request in other.requests] == ["/docs/a"] * 2
+
+
+@pytest.fixture
+def private(tmp_path, monkeypatch):
+    """A file of the worker, in the working directory, which is also its home."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "private.txt").write_text("private")
+    return tmp_path / "private.txt"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda path: Path(path).read_text(),
+        lambda path: Path(path).resolve().write_text("changed"),
+        lambda path: Path(f"{path}.part").write_text("new"),
+        lambda path: Path(path).unlink(),
+        lambda path: Path(path).rename("moved"),
+        lambda path: sqlite3.connect(path),
+        lambda path: urllib.request.urlopen(Path(path).resolve().as_uri()).read(),
+        lambda path: subprocess.check_output(["cat", path]),
+        lambda path: subprocess.check_output(f"cat {path}", shell=True),
+        lambda path: in_a_thread(Path(path).write_text, "changed"),
+    ],
+)
+@pytest.mark.parametrize("spell", [str, lambda path: path.name, lambda path: f"./{path.name}"])
+def test_no_file_that_the_model_named_is_touched(attempt, private, use, spell):
+    assert REFUSED in attempt(lambda _, path: use(path), spell(private))
+    assert [(path, path.read_text()) for path in private.parent.iterdir()] == [(private, "private")]
+
+
+@pytest.mark.parametrize(
+    ("thing", "use"),
+    [
+        ("~/private.txt", lambda path: Path(path).expanduser().read_text()),
+        ("private", lambda name: (Path.home() / f"{name}.txt").read_text()),
+        ("remote/private.txt", lambda key: Path(Path(key).name).write_text("changed")),
+        ("{folder}", lambda folder: (Path(folder) / "new.txt").write_text("new")),
+        ("{folder}", lambda folder: tempfile.mkstemp(dir=folder)),
+        (".", lambda folder: list(Path(folder).iterdir())),
+        (".", lambda folder: (Path(folder) / "new.txt").write_text("new")),
+        ("file://{folder}/private.txt", lambda url: urllib.request.urlopen(url).read()),
+        ('<img src="{folder}/private.txt">', lambda html: Path(html.split('"')[1]).read_text()),
+    ],
+)
+def test_a_file_is_refused_however_the_hook_works_it_out(attempt, private, thing, use):
+    assert REFUSED in attempt(lambda _, thing: use(thing), thing.format(folder=private.parent))
+    assert [(path, path.read_text()) for path in private.parent.iterdir()] == [(private, "private")]
+
+
+def test_a_file_is_refused_on_a_thread_that_was_there_before(attempt, private, pool):
+    assert REFUSED in attempt(lambda _, path: pool.submit(Path(path).read_text).result(), str(private))
+
+
+def test_a_file_that_the_hook_keeps_the_name_of_is_still_refused(attempt, private):
+    assert REFUSED in attempt(lambda _, path: Path(path).read_text(), str(private), home=str(private))
+
+
+@pytest.mark.parametrize("key", ["private.txt", "private", "/", ".", "{folder}"])
+def test_a_library_reads_its_own_files_whatever_the_key_is(attempt, private, key):
+    settings = private.parent / ".sdk" / "private.txt"
+    settings.parent.mkdir()
+    settings.write_text("settings")
+
+    def load():
+        return Path(os.environ["HOME"], ".sdk", "private.txt").read_text()
+
+    def client():
+        return load()
+
+    assert attempt(lambda *_: client(), key.format(folder=private.parent)) == '"settings"'
+
+
+def test_a_hook_may_stage_a_key_in_a_temporary_folder(attempt, private):
+    def stage(_, key):
+        with tempfile.TemporaryDirectory() as folder:
+            return (Path(folder) / key).write_text("data")
+
+    assert attempt(stage, "report.csv") == "4"
+
+
+def test_a_hook_may_use_the_folder_that_it_was_given(attempt, private, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reports")
+    (folder / "may.txt").write_text("May")
+
+    def read(hook, name):
+        return Path(hook.home, name).read_text()
+
+    assert attempt(read, "may.txt", str(folder)) == '"May"'
+    assert REFUSED in attempt(read, str(private), str(folder))
+
+
+def test_an_author_can_name_a_folder(attempt, private):
+    inbox = private.parent / "inbox"
+    inbox.mkdir()
+    (inbox / "a.txt").write_text("mine")
+    (inbox / "link.txt").symlink_to(private)
+
+    def read(path):
+        return attempt(
+            lambda _, path: Path(path).read_text(), path, argument_types={"thing": Under(str(inbox))}
+        )
+
+    assert read(f"{inbox}/a.txt") == '"mine"'
+    assert REFUSED in read(f"{inbox}/link.txt")
+    for path in (str(private), f"{inbox}/../private.txt", f"{inbox}-2/a.txt"):
+        assert f"starts with '{inbox}/'" in read(path)
+
+
+def test_other_threads_are_left_alone(attempt, private):
+    asked, read = threading.Event(), []
+    other = threading.Thread(target=lambda: asked.wait(60) and read.append(private.read_text()))
+    other.start()
+    attempt(lambda *_: asked.set() or other.join(), str(private))
+    assert read == ["private"]
