@@ -200,14 +200,14 @@ class Partial(Source):
 
 
 def source_of(hook: Any, *, is_concurrent: bool) -> Source:
+    if isinstance(hook, functools.partial):
+        return Partial(hook)
     if isinstance(hook, type | str | None) or inspect.isroutine(hook):
         raise TypeError(
             "hook must be an instance, such as HttpHook(http_conn_id=...), or a functools.partial of its "
             f"class; got {hook!r}."
         )
-    return (
-        Partial(hook) if isinstance(hook, functools.partial) else Instance(hook, is_concurrent=is_concurrent)
-    )
+    return Instance(hook, is_concurrent=is_concurrent)
 
 
 def still_a_template(template: str) -> ValueError:

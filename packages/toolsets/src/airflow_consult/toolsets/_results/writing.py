@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 from airflow_consult.contract._compat.masker import known_secrets
 from airflow_consult.contract._compat.secrets import MASK
+from airflow_consult.contract._errors import storable
 from airflow_consult.toolsets._results.reading import RECORD_KEYS, Part, Reader, well_formed
 from airflow_consult.toolsets._results.shapes import Wait
 
@@ -18,15 +19,19 @@ _UNITS: dict[type, str] = {str: "characters", list: "items", tuple: "items", dic
 
 
 def text_for_model(text: str, limit: int | None) -> str:
-    """Return an answer or an error's message, masked and within ``limit``, with a note if it was either."""
+    """Return an answer or an error's message, masked and within ``limit``, with a note if it was either.
+
+    A durable task's journal stores it, so a NUL is mended. In JSON it is escaped already.
+    """
     secrets, room = known_secrets(), math.inf if limit is None else limit
     start = text[:limit]
     masked = secrets.mask_start(text, len(start))
     notes = "" if masked == start else f"\n\n[{_MASKED}]"
+    masked = storable(well_formed(masked))
     if len(text) <= room and len(masked + notes) <= room:
-        return well_formed(masked) + notes
+        return masked + notes
     notes += f"\n\n[Truncated: the whole text has {len(text):,} characters.]"
-    return well_formed(masked)[: int(max(room - len(notes), room // 2))] + notes
+    return masked[: int(max(room - len(notes), room // 2))] + notes
 
 
 def json_for_model(

@@ -1,0 +1,1 @@
+../../packages/toolsets/tests/conftest.py

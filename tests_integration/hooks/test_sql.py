@@ -1,0 +1,255 @@
+"""PostgreSQL, and MySQL through both of its drivers."""
+
+import contextlib
+import json
+import time
+import tracemalloc
+
+import pytest
+from airflow.providers.mysql.hooks.mysql import MySqlHook
+from airflow.providers.postgres.hooks.postgres import PostgresHook
+
+from airflow_consult.contract import ManagedAgentTimeout
+from airflow_consult.toolsets import HookToolset
+
+from ..dags.support import postgres
+from . import servers
+
+MYSQL_DRIVERS = ["mysqlclient", "mysql-connector-python"]
+on_postgres = pytest.mark.parametrize("hook", ["postgres"], indirect=True)
+on_mysql = pytest.mark.parametrize("hook", MYSQL_DRIVERS, indirect=True)
+
+
+@pytest.fixture(scope="module")
+def postgres_port():
+    with postgres.server() as port:
+        yield port
+
+
+@pytest.fixture(scope="module")
+def mysql_port(tmp_path_factory):
+    import MySQLdb
+
+    with servers.mysql(tmp_path_factory.mktemp("mysql")) as port:
+        with contextlib.closing(MySQLdb.connect(host="127.0.0.1", port=port, user="root")) as root:
+            root.query("create database acme")
+        yield port
+
+
+@pytest.fixture(params=["postgres", *MYSQL_DRIVERS])
+def hook(request, connection):
+    """A hook on a database whose table ``o`` has two rows."""
+    where = {"host": "127.0.0.1", "schema": "acme"}
+    if request.param == "postgres":
+        port = request.getfixturevalue("postgres_port")
+        hook = PostgresHook(connection("db", conn_type="postgres", login="analyst", port=port, **where))
+    else:
+        where |= {"port": request.getfixturevalue("mysql_port"), "extra": {"client": request.param}}
+        hook = MySqlHook(connection("db", conn_type="mysql", login="root", **where))
+    hook.run(
+        [
+            "drop table if exists o, made",
+            "create table o (id bigint, price decimal(30, 10), note text, day date)",
+            "insert into o values (9007199254740993, 12345678901234567890.0123456789, 'é;', '2026-09-01')",
+            "insert into o values (null, null, '100%', null)",
+        ]
+    )
+    return hook
+
+
+def count(hook):
+    return hook.get_first("select count(*) from o")[0]
+
+
+def sleep(hook):
+    return "pg_sleep(40)::text" if hook.conn_type == "postgres" else "sleep(40)"
+
+
+def wait_until_idle(hook):
+    """Return once the server runs nothing else. A statement that was not cancelled outlasts this."""
+    others = {
+        "postgres": "pg_stat_activity where state = 'active' and datname = 'acme' and pid <> pg_backend_pid()",
+        "mysql": "information_schema.processlist where info is not null and id <> connection_id()",
+    }
+    for _ in range(100):
+        if not hook.get_first(f"select count(*) from {others[hook.conn_type]}")[0]:
+            return
+        time.sleep(0.1)
+    pytest.fail("The server is still running the statement.")
+
+
+@pytest.mark.parametrize("method", ["get_records", "get_df", "run"])
+def test_rows_have_column_names_and_exact_values(use, hook, method):
+    assert use(hook, method, {"sql": "select * from o order by note = '100%'"}) == {
+        "columns": ["id", "price", "note", "day"],
+        "rows": [
+            [9007199254740993, "12345678901234567890.0123456789", "é;", "2026-09-01"],
+            [None, None, "100%", None],
+        ],
+    }
+
+
+@pytest.mark.parametrize("method", ["get_records", "get_first"])
+@pytest.mark.parametrize(
+    ("sql", "parameters"),
+    [
+        ("select note from o where note = %s", ["é;"]),
+        ("select note from o where note = %(note)s;", {"note": "é;"}),
+        ("select note from o where note in (%s, 'a;b')", ["é;"]),
+        ("/* Why; */ select note from o where note like 'é;%' -- That's all;", None),
+        ("with a as (select * from o) select note from a where id > 0", None),
+        ("(select note from o where id > 0)", None),
+    ],
+)
+def test_ordinary_queries_are_answered(use, hook, method, sql, parameters):
+    assert use(hook, method, {"sql": sql, "parameters": parameters}) == {"columns": ["note"], "rows": [["é;"]]}
+
+
+def test_a_plan_and_an_empty_result_are_shown(use, hook):
+    assert use(hook, "get_records", {"sql": "explain select * from o"})["rows"]
+    assert use(hook, "get_records", {"sql": "select id from o where 1 = 0"}) == {"columns": ["id"], "rows": []}
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("'10.0.0.0/8'::cidr", "10.0.0.0/8"),
+        ("'10.0.0.1/8'::inet", "10.0.0.1/8"),
+        ("interval '1 month 2 days'", "1 mon 2 days"),
+        ("'{\"a\": [1]}'::jsonb", {"a": [1]}),
+        ("array[1.10, null]", ["1.10", None]),
+        ("'\\xff00'::bytea", {"base64": "/wA="}),
+        ("int4range(1, 5)", "[1, 5)"),
+        ("'infinity'::timestamp", "infinity"),
+    ],
+)
+def test_postgres_types_arrive_as_their_data(use, hook, sql, expected):
+    assert use(hook, "get_first", {"sql": f"select {sql}"})["rows"] == [[expected]]
+
+
+@on_mysql
+def test_mysql_describes_its_tables(use, hook):
+    assert ["o"] in use(hook, "get_records", {"sql": "show tables"})["rows"]
+    assert use(hook, "get_first", {"sql": "describe o"})["rows"][0][0] == "id"
+
+
+@pytest.mark.parametrize("method", ["get_records", "get_first", "get_df"])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "delete from o",
+        "drop table o",
+        "create table made as select 1 as a",
+        "select 1; delete from o",
+        "select 1; commit; delete from o; commit",
+        "commit; set transaction read write; delete from o; commit",
+        "select '\\'; delete from o; commit; -- '",
+        ["set session transaction read write", "commit", "delete from o"],
+        ["set default_transaction_read_only = off", "delete from o"],
+        "with gone as (delete from o returning id) select * from gone",
+        "with a as (select 1) delete from o",
+        "explain analyze create table made as select 1",
+        "select * into made from o",
+        "/*! delete from o */",
+        "do $$ begin commit; delete from o; end $$",
+    ],
+)
+def test_a_read_does_not_write(use, hook, method, sql):
+    use(hook, method, {"sql": sql})
+    assert count(hook) == 2
+    assert not hook.get_records("select 1 from information_schema.tables where table_name = 'made'")
+
+
+def test_the_database_itself_refuses_a_function_that_writes(use, hook):
+    body = {
+        "postgres": "language sql as 'delete from o; select 1'",
+        "mysql": "deterministic begin delete from o; return 1; end",
+    }
+    hook.run(["drop function if exists purge_o", f"create function purge_o() returns int {body[hook.conn_type]}"])
+    assert "read only" in use(hook, "get_records", {"sql": "select purge_o()"}).lower().replace("-", " ")
+    assert count(hook) == 2
+
+
+@pytest.mark.parametrize(("method", "options"), [("run", {}), ("get_records", {"allow_writes": True})])
+def test_an_author_can_allow_writes(use, hook, method, options):
+    assert use(hook, method, {"sql": "delete from o"}, **options) == {"done": True, "rows_affected": 2}
+    assert count(hook) == 0
+
+
+def test_rows_are_inserted(use, hook):
+    assert use(hook, "insert_rows", {"table": "o", "rows": [[1, 2, "x", None]]}) == {"done": True}
+    assert count(hook) == 3
+
+
+@pytest.mark.parametrize("method", ["get_records", "run"])
+def test_a_wrong_column_comes_back(use, hook, method):
+    assert "nope" in use(hook, method, {"sql": "select nope from o"})
+
+
+def test_a_failed_login_ends_the_run(use, hook, connection):
+    connection("db", conn_type=hook.conn_type, host="127.0.0.1", port=hook.connection.port, login="nobody")
+    with pytest.raises(Exception, match="nobody"):
+        use(type(hook)("db"), "get_records", {"sql": "select 1"})
+
+
+@pytest.mark.parametrize("method", ["get_records", "get_df"])
+def test_rows_are_fetched_only_up_to_the_limit(use, hook, method):
+    hook.run("create table made (n int)")
+    hook.run(f"insert into made values {', '.join(f'({n})' for n in range(1000))}")
+    tracemalloc.start()
+    cut = use(hook, method, {"sql": "select * from made a, made b, made c, made d"}, max_result_chars=5000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(cut["result"]["rows"]) > 200
+    assert "there may be more" in cut["truncated"]
+    assert peak < 50e6
+    wait_until_idle(hook)
+
+
+def test_a_late_query_is_cancelled_on_the_server(use, hook):
+    with pytest.raises(ManagedAgentTimeout):
+        use(hook, "get_records", {"sql": f"select {sleep(hook)}"}, timeout=1)
+    wait_until_idle(hook)
+
+
+def test_a_late_insert_is_cancelled_and_invites_no_retry(use, hook):
+    insert = {"sql": f"insert into o (note) select {sleep(hook)}"}
+    assert use(hook, "run", insert, timeout=1, recoverable=TimeoutError)["outcome"] == "unknown"
+    wait_until_idle(hook)
+    assert count(hook) == 2
+
+
+@on_mysql
+def test_mysql_is_sent_no_file_of_the_worker(use, hook, private):
+    hook.local_infile = True
+    load = f"load data local infile '{private}' into table o (note)"
+    assert "may not" in use(hook, "run", {"sql": load})
+    assert "may not" in use(hook, "bulk_load", {"table": "o", "tmp_file": str(private)})
+    assert count(hook) == 2
+
+
+@on_postgres
+def test_postgres_copies_no_file_of_the_worker(use, hook, private):
+    copy = {"sql": "copy o (note) from stdin", "filename": str(private)}
+    assert "may not" in use(hook, "copy_expert", copy)
+    assert count(hook) == 2
+
+
+@on_postgres
+def test_each_customer_reads_its_own_database(call, render, connection, hook):
+    tools = HookToolset(PostgresHook("db_{{ t }}"), allowed_methods=["get_records"])
+    for customer, order in postgres.ORDERS.items():
+        where = {"host": "127.0.0.1", "port": hook.connection.port, "login": "analyst", "schema": customer}
+        connection(f"db_{customer}", conn_type="postgres", **where)
+        shown = call(render(tools, t=customer), "get_records", sql="select * from orders")
+        assert json.loads(shown)["rows"] == [list(order)]
+
+
+@on_postgres
+@pytest.mark.parametrize("password", ["12345", "postgres"])
+def test_a_weak_password_alters_no_value(use, hook, connection, password):
+    where = {"host": "127.0.0.1", "port": hook.connection.port, "login": "analyst", "schema": "acme"}
+    weak = PostgresHook(connection("weak", conn_type="postgres", password=password, **where))
+    shown = use(weak, "get_first", {"sql": "select 9123456, 0.12345, 'postgresql'"})
+    assert shown["rows"] == [[9123456, "0.12345", "postgresql"]]
