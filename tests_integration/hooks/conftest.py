@@ -13,8 +13,8 @@ def use(call):  # noqa: F811
 
     def use(hook, method, arguments=None, /, **options):
         tools = HookToolset(hook, allowed_methods=[method], **options)
-        shown = call(tools, method.rpartition(".")[2], **arguments or {})
-        return shown if shown.endswith("Fix the errors and try again.") else json.loads(shown)
+        shown = json.loads(call(tools, method.rpartition(".")[2], **arguments or {}))
+        return str(shown["error"]) if isinstance(shown, dict) and list(shown) == ["error"] else shown
 
     return use
 

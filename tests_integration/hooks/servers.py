@@ -82,7 +82,7 @@ def sftp(root):
 
 @contextlib.contextmanager
 def ftp(root):
-    """Serve ``root``, but never answer a request for the size of "stalled"."""
+    """Serve ``root``, but never answer a request for the time of "stalled"."""
     from pyftpdlib.authorizers import DummyAuthorizer
     from pyftpdlib.handlers import FTPHandler
     from pyftpdlib.ioloop import IOLoop
@@ -91,9 +91,9 @@ def ftp(root):
     class Handler(FTPHandler):
         authorizer = DummyAuthorizer()
 
-        def ftp_SIZE(self, path):
+        def ftp_MDTM(self, path):
             if not path.endswith("stalled"):
-                super().ftp_SIZE(path)
+                super().ftp_MDTM(path)
 
     def serve():
         while not is_over.is_set():

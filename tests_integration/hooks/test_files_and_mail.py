@@ -1,5 +1,6 @@
 """SFTP, FTP, SMTP and IMAP."""
 
+import re
 import socketserver
 import threading
 from email.message import EmailMessage
@@ -38,15 +39,17 @@ def ftp(connection, remote):
         yield FTPHook(connection("ftp", conn_type="ftp", port=port, **LOGIN))
 
 
-@pytest.mark.parametrize(("kind", "local"), [("sftp", "local_full_path"), ("ftp", "local_full_path_or_buffer")])
+@pytest.mark.parametrize(
+    ("kind", "local"), [("sftp", "local_full_path"), ("ftp", "local_full_path_or_buffer")]
+)
 class TestTransfers:
     @pytest.fixture
     def hook(self, request, kind):
         return request.getfixturevalue(kind)
 
-    def test_a_folder_is_listed_and_a_missing_one_comes_back(self, use, hook, local):
+    def test_a_folder_is_listed_and_a_missing_file_comes_back(self, use, hook, local):
         assert use(hook, "list_directory", {"path": "/"}) == ["report.txt"]
-        assert "Fix the errors" in use(hook, "list_directory", {"path": "/nope"})
+        assert re.search("No such file|550", use(hook, "get_mod_time", {"path": "/nope"}))
 
     def test_a_download_goes_only_to_the_authors_folder(self, use, hook, local, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)
@@ -72,10 +75,12 @@ def test_the_async_sftp_hook_is_templated(call, render, sftp):
 
 
 def test_a_late_ftp_call_is_interrupted_and_the_next_one_works(run, ftp):
-    tools = HookToolset(ftp, allowed_methods=["get_size"], timeout=2, recoverable=TimeoutError)
-    late, size = run(tools, [("get_size", {"path": "stalled"})], [("get_size", {"path": "report.txt"})])
+    tools = HookToolset(ftp, allowed_methods=["get_mod_time"], timeout=2, recoverable=TimeoutError)
+    late, time = run(
+        tools, [("get_mod_time", {"path": "stalled"})], [("get_mod_time", {"path": "report.txt"})]
+    )
     assert "Timeout" in late
-    assert size == "13"
+    assert time.startswith('"20')
 
 
 class TestSmtp:

@@ -102,12 +102,18 @@ def test_rows_have_column_names_and_exact_values(use, hook, method):
     ],
 )
 def test_ordinary_queries_are_answered(use, hook, method, sql, parameters):
-    assert use(hook, method, {"sql": sql, "parameters": parameters}) == {"columns": ["note"], "rows": [["é;"]]}
+    assert use(hook, method, {"sql": sql, "parameters": parameters}) == {
+        "columns": ["note"],
+        "rows": [["é;"]],
+    }
 
 
 def test_a_plan_and_an_empty_result_are_shown(use, hook):
     assert use(hook, "get_records", {"sql": "explain select * from o"})["rows"]
-    assert use(hook, "get_records", {"sql": "select id from o where 1 = 0"}) == {"columns": ["id"], "rows": []}
+    assert use(hook, "get_records", {"sql": "select id from o where 1 = 0"}) == {
+        "columns": ["id"],
+        "rows": [],
+    }
 
 
 @on_postgres
@@ -122,6 +128,7 @@ def test_a_plan_and_an_empty_result_are_shown(use, hook):
         ("'\\xff00'::bytea", {"base64": "/wA="}),
         ("int4range(1, 5)", "[1, 5)"),
         ("'infinity'::timestamp", "infinity"),
+        ("'2026-09-01 10:00'::timestamp", "2026-09-01T10:00:00"),
     ],
 )
 def test_postgres_types_arrive_as_their_data(use, hook, sql, expected):
@@ -166,7 +173,9 @@ def test_the_database_itself_refuses_a_function_that_writes(use, hook):
         "postgres": "language sql as 'delete from o; select 1'",
         "mysql": "deterministic begin delete from o; return 1; end",
     }
-    hook.run(["drop function if exists purge_o", f"create function purge_o() returns int {body[hook.conn_type]}"])
+    hook.run(
+        ["drop function if exists purge_o", f"create function purge_o() returns int {body[hook.conn_type]}"]
+    )
     assert "read only" in use(hook, "get_records", {"sql": "select purge_o()"}).lower().replace("-", " ")
     assert count(hook) == 2
 

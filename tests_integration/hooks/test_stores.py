@@ -102,7 +102,9 @@ class TestS3:
     @pytest.fixture
     def hook(self, connection, site):
         extra = {"endpoint_url": site.url, "region_name": "us-east-1"}
-        return S3Hook(connection("s3", conn_type="aws", login="AKIA1", password=servers.PASSWORD, extra=extra))
+        return S3Hook(
+            connection("s3", conn_type="aws", login="AKIA1", password=servers.PASSWORD, extra=extra)
+        )
 
     def test_objects_are_listed_and_read(self, use, hook):
         assert use(hook, "list_keys", {"prefix": "2026-09"}, **REPORTS) == ["2026-09.txt"]

@@ -7,7 +7,7 @@ from typing import Literal
 
 import pytest
 import trustme
-from airflow.providers.atlassian.jira.hooks.jira import JiraHook
+from airflow.providers.atlassian.jira.hooks.jira import JiraAsyncHook, JiraHook
 from airflow.providers.databricks.hooks.databricks import DatabricksHook
 from airflow.providers.dbt.cloud.hooks.dbt import DbtCloudHook
 from airflow.providers.github.hooks.github import GithubHook
@@ -93,7 +93,9 @@ class TestJira:
         api.routes["/rest/api/2/issue/OPS-1"] = reply({"key": "OPS-1"})
         api.routes["/rest/api/2/issue/OPS-2"] = reply({"errorMessages": ["No such issue"]}, 404)
         api.routes["/rest/api/2/issue/OPS-1/comment"] = reply({"id": "7"}, 201)
-        return partial(JiraHook, connection("jira", conn_type="jira", host=api.url, login="a", password=PASSWORD))
+        return partial(
+            JiraHook, connection("jira", conn_type="jira", host=api.url, login="a", password=PASSWORD)
+        )
 
     def test_an_issue_is_read_and_commented_on(self, use, hook):
         assert use(hook, "get_conn.issue", {"key": "OPS-1"}) == {"key": "OPS-1"}
@@ -103,11 +105,9 @@ class TestJira:
         assert "No such issue" in use(hook, "get_conn.issue", {"key": "OPS-2"})
 
     def test_the_async_hook_is_templated(self, call, render, hook):
-        from airflow.providers.atlassian.jira.hooks.jira import JiraAsyncHook
-
         tools = HookToolset(JiraAsyncHook("{{ t }}"), allowed_methods=["create_issue"])
-        api = render(tools, t="jira")
-        assert json.loads(call(api, "create_issue", fields={"summary": "Late"}))["status"] == 200
+        shown = call(render(tools, t="jira"), "create_issue", fields={"summary": "Late"})
+        assert json.loads(shown)["status"] == 200
 
 
 class TestGithub:

@@ -102,9 +102,8 @@ class Call:
         return self.wait(value) if isinstance(value, Awaitable) else value
 
     def _shown(self, result: Any) -> str:
-        self._has_returned = not (
-            inspect.isgenerator(result) or inspect.isasyncgen(result)
-        )  # It has yet to run.
+        has_yet_to_run = inspect.isgenerator(result) or inspect.isasyncgen(result)
+        self._has_returned = not has_yet_to_run
         if not self.method.can_write:
             return json_for_model(result, self.limit, self.wait)
         return (
@@ -126,11 +125,10 @@ class Call:
         effects, session = self._effects, self._session
         if not effects or isinstance(error, ManagedAgentTimeout):
             return False
+        if session and any(each in session.faults for each in errors.causes(error)):
+            return session.is_read_only or session.has_only_asked
         if not self.method.can_write:
-            is_faulty_sql = session is not None and any(
-                each in session.faults for each in errors.causes(error)
-            )
-            return is_faulty_sql or errors.is_mistake(error, effects.naming.by_model)
+            return errors.is_mistake(error, effects.naming.by_model)
         # Whatever its name, a method has changed nothing if it only asked, or if its one request failed.
         only_asked = effects.safe_requests > 0 and not effects.other_requests
         return (only_asked or self.method.is_one_request) and errors.is_rejected_request(error)

@@ -24,6 +24,7 @@ _CUT_OFF = re.compile(
 _NEVER_SENT = re.compile(
     "ConnectTimeout|ConnectError|ConnectorError|NewConnection|ServerSelection|Certificate"
 )
+_SLACK_MISTAKE = re.compile(r"\w+_not_found|not_in_channel|invalid_(?!auth|token)\w+")
 _MONGO_DENIALS = (13, 18)
 
 
@@ -107,6 +108,8 @@ def _is_about_the_arguments(error: Any, by_model: Sequence[str]) -> bool:
         return quotes_one or error.filename is None  # SFTP names no file, and a missing key file is named.
     if package == "ftplib":
         return str(error).startswith(("501", "550"))
+    if name == "SlackApiError":  # Slack answers 200, and says in the body what was wrong.
+        return bool(_SLACK_MISTAKE.fullmatch(str(error.response.get("error"))))
     if package == "pymongo":
         return name == "InvalidName" or (name == "OperationFailure" and error.code not in _MONGO_DENIALS)
     if name in ("DataError", "ProgrammingError", "ResponseError"):  # Of DB-API drivers, and of Redis.

@@ -62,7 +62,8 @@ def _class_of(owner: Any) -> type:
 
 
 def _is_property(owner: Any, name: str) -> bool:
-    return isinstance(inspect.getattr_static(owner, name, None), property | functools.cached_property)
+    member = inspect.getattr_static(_class_of(owner), name, None)  # An instance may have the cached value.
+    return isinstance(member, property | functools.cached_property)
 
 
 def _method_of(owner: Any, name: str) -> Callable[..., Any]:
@@ -84,7 +85,7 @@ def _method_of(owner: Any, name: str) -> Callable[..., Any]:
 def _client_classes(owner: Any, accessor: str, name: str) -> list[type]:
     """Go by the accessor's annotation or, as for ``RedisHook``, by the classes that its module imports."""
     if _is_property(owner, accessor):
-        member = inspect.getattr_static(owner, accessor)
+        member = inspect.getattr_static(_class_of(owner), accessor)
         function = getattr(member, "fget", None) or member.func
     else:
         function = _method_of(owner, accessor)

@@ -11,23 +11,12 @@ from typing import Any
 from airflow_consult.toolsets._hook import http
 from airflow_consult.toolsets._hook.contents import contents_of
 
-_READING_VERBS = {
-    *(
-        "aget",
-        "check",
-        "count",
-        "describe",
-        "distinct",
-        "exists",
-        "fetch",
-        "find",
-        "get",
-        "has",
-        "head",
-        "is",
-    ),
-    *("isdir", "isfile", "list", "lookup", "read", "retrieve", "search", "select", "show"),
-}
+_READING_VERB = re.compile(
+    "a?get|check|count|describe|distinct|exists|fetch|find|has|head|is|isdir|isfile|list|lookup|read|retrieve"
+    "|search|select|show"
+)
+# Slack puts the verb last, as in users_lookupByEmail.
+_SLACK_READ = re.compile(r"search_\w+|\w+_(?:history|info|list|members|replies|(?:get|lookup)[A-Za-z]*)")
 # With one of these, a name says that more happens: get_or_create, check_in, read_and_delete.
 _MORE_THAN_READING = {"and", "or", "then", "in", "out", "to", "into", "lock"}
 
@@ -80,9 +69,11 @@ def is_plainly_a_read(owner: type, name: str) -> bool:
     """Tell whether a method's name leaves no doubt. A client may have a list of its own."""
     if owner.__module__.startswith("redis."):
         return name.upper().removesuffix("_ITER") in _redis_reads()
+    if owner.__module__.startswith("slack_sdk."):
+        return bool(_SLACK_READ.fullmatch(name))
     words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower().split("_")
-    is_read = words[0] in _READING_VERBS or words[-1] == "exists" or _is_pipeline(owner, name)
-    return is_read and not _MORE_THAN_READING.intersection(words)
+    is_read = _READING_VERB.fullmatch(words[0]) or words[-1] == "exists" or _is_pipeline(owner, name)
+    return bool(is_read) and not _MORE_THAN_READING.intersection(words)
 
 
 def hands_out_access(name: str, returns: str) -> bool:

@@ -215,9 +215,8 @@ _LIBRARY_TYPES: dict[tuple[str, str], Callable[[Any, Wait], Any]] = {
     ("proto", "Message"): lambda message, wait: _protobuf_message(type(message).pb(message), wait),
     ("google", "Message"): _protobuf_message,
     ("boto3", "ServiceResource"): _boto_resource,
-    ("github", "GithubObject"): lambda item, _: (
-        item._rawData
-    ),  # The public raw_data makes a request for each.
+    # The public raw_data makes a request for each.
+    ("github", "GithubObject"): lambda item, _: item._rawData,
     ("pymongo", "_WriteResult"): lambda result, _: properties_of(result),
     ("slack_sdk", "SlackResponse"): lambda response, _: response.data,
     ("slack_sdk", "AsyncSlackResponse"): lambda response, _: response.data,

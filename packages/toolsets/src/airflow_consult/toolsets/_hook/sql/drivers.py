@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from airflow_consult.toolsets._hook.effects.naming import Refused
+from airflow_consult.toolsets._hook.sql.postgres_times import keep_in_psycopg, keep_in_psycopg2
 
 READ_ONLY = "This tool is read-only: it runs queries, and no other statement."
 
@@ -161,20 +162,10 @@ class Postgres(Driver):
             self._run("do %s", [f"declare c refcursor := '{name}'; begin open c for execute {query}; end"])
         declared = self.connection.cursor(name, **rows)
         if is_exact:
-            self._keep_intervals_as_text(declared)
+            (keep_in_psycopg2 if self._is_psycopg2 else keep_in_psycopg)(declared)
         if not is_stackable:
             declared.execute(sql, *_parameters(parameters))
         return declared
-
-    def _keep_intervals_as_text(self, cursor: Any) -> None:
-        """A timedelta would make a month 30 days."""
-        if self._is_psycopg2:
-            types = importlib.import_module("psycopg2.extensions")
-            types.register_type(types.new_type(types.INTERVAL.values, "TEXT", lambda text, _: text), cursor)
-        else:
-            cursor.adapters.register_loader(
-                "interval", importlib.import_module("psycopg.types.string").TextLoader
-            )
 
 
 class MySql(Driver):

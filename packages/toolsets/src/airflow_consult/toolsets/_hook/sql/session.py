@@ -31,6 +31,7 @@ class Session:
     :param room: Fetch only as many rows as fill this many characters. ``None`` leaves fetching to the hook.
     :ivar faults: The errors for which a statement is to blame, and not the server or the connection.
     :ivar losses: The other errors that statements and commits met.
+    :ivar has_only_asked: Whether nothing has been sent but one query.
     """
 
     def __init__(self, hook: Any, effects: Effects, *, is_read_only: bool, room: float | None) -> None:
@@ -38,6 +39,7 @@ class Session:
         self._results: list[Rows] = []
         self.faults: list[Exception] = []
         self.losses: list[Exception] = []
+        self.has_only_asked = self._has_sent = False
         self._scope, self._has_ended = current_scope(), threading.Event()
         self._cursors: dict[Driver, Any] = {}  # The one that each connection used last.
         self._get_conn, self._get_engine = hook.get_conn, hook.get_sqlalchemy_engine
@@ -91,6 +93,8 @@ class Session:
         """Raise if the statement must not be sent, and otherwise get ready to cancel it."""
         self._scope.check()
         self._cursors[driver] = cursor
+        is_one_query = first_word(str(sql)) in ("select", "with") and ";" not in str(sql).rstrip("; \t\r\n")
+        self.has_only_asked, self._has_sent = is_one_query and not self._has_sent, True
         if self.is_read_only and not driver.has_read_only_mode:
             self._check_query(str(sql))
         elif (

@@ -1,0 +1,34 @@
+"""Keeps as text the times that Python cannot hold: a timedelta has no months, and a date no infinity."""
+
+import importlib
+import re
+from typing import Any
+
+_INTERVAL, _DATE, _TIMESTAMP, _TIMESTAMPTZ = _OIDS = (1186, 1082, 1114, 1184)
+_OUT_OF_RANGE = re.compile(r"infinity| BC$|^\d{5,}-")
+
+
+def keep_in_psycopg2(cursor: Any) -> None:
+    types = importlib.import_module("psycopg2.extensions")
+    for oid in _OIDS:
+
+        def cast(text: str | None, cursor: Any, oid: int = oid) -> Any:
+            return text if text is None or _stays_text(oid, text) else types.string_types[oid](text, cursor)
+
+        types.register_type(types.new_type((oid,), "EXACT", cast), cursor)
+
+
+def keep_in_psycopg(cursor: Any) -> None:
+    usual = {oid: cursor.adapters.get_loader(oid, cursor.format)(oid, cursor) for oid in _OIDS}
+
+    def load(loader: Any, data: bytes) -> Any:
+        text = bytes(data).decode()
+        return text if _stays_text(loader.oid, text) else usual[loader.oid].load(data)
+
+    exact = type("ExactLoader", (importlib.import_module("psycopg.adapt").Loader,), {"load": load})
+    for oid in _OIDS:
+        cursor.adapters.register_loader(oid, exact)
+
+
+def _stays_text(oid: int, text: str) -> bool:
+    return oid == _INTERVAL or bool(_OUT_OF_RANGE.search(text))
