@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).parent / "scripts"))
 from tooling.installer import uv
 from tooling.matrix import CELLS, Cell, cells_of
 from tooling.report import summary
+from tooling.servers import build_mysqlclient, install_servers
 from tooling.steps import (
     dist_folder,
     install,
@@ -111,6 +112,22 @@ def deployment(session: nox.Session, airflow: Airflow) -> None:
     pytest(session, SUITES / "deployment", *session.posargs)
 
 
+@nox.session(requires=["wheels"])
+@on_airflow("2.11", "newest")
+def hooks(session: nox.Session, airflow: Airflow) -> None:
+    """Test HookToolset against real servers, which micromamba, mamba or conda installs."""
+    servers = install_servers(
+        session, "postgresql", "mysql-server", "mariadb-connector-c", "redis-server", "mongodb"
+    )
+    build_mysqlclient(session, servers)
+    install(session, airflow, packages_for(airflow), *requirements_of(SUITES / "hooks"))
+    tests = PACKAGES["toolsets"].folder / "tests"
+    # These two test more with what is installed here.
+    pytest(
+        session, SUITES / "hooks", tests / "test_sweep.py", tests / "test_with_apache.py", *session.posargs
+    )
+
+
 @nox.session(python=NEWEST.python, requires=["wheels"])
 def demo(session: nox.Session) -> None:
     """Run the demo outside the checkout, from wheels and from git URLs, with pip and with uv."""
@@ -119,7 +136,7 @@ def demo(session: nox.Session) -> None:
 
 @nox.session(python=NEWEST.python, requires=["wheels"])
 def bench(session: nox.Session) -> None:
-    """Measure ours, Apache's and the floor in one run."""
+    """Measure ours, Apache's and the floor in one run. The topic large_table needs PostgreSQL's server."""
     install(session, NEWEST, packages_for(NEWEST), *requirements_of(ROOT / "benchmarks"))
     session.run("python", "-m", "benchmarks", *session.posargs)
 

@@ -18,6 +18,7 @@ TOPICS = {
     "streams": "Large replies",
     "tiny_frames": "Tiny frames",
     "hook_tools": "Hook tools",
+    "large_table": "A large table",
     "deadlines": "Time past the deadline",
     "fan_out": "Fan-out",
     "failover": "Failover",

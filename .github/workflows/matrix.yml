@@ -29,7 +29,7 @@ jobs:
         shell: bash
         run: |
           sessions=$(
-            python scripts/check.py --list --json --no-dependencies --sessions tests packaging peers deployment demo |
+            python scripts/check.py --list --json --no-dependencies --sessions tests packaging peers hooks deployment demo |
               jq --compact-output 'map({session, python})'
           )
           echo "sessions=$sessions" >> "$GITHUB_OUTPUT"

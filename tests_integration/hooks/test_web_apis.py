@@ -107,7 +107,7 @@ class TestJira:
     def test_the_async_hook_is_templated(self, call, render, hook):
         tools = HookToolset(JiraAsyncHook("{{ t }}"), allowed_methods=["create_issue"])
         shown = call(render(tools, t="jira"), "create_issue", fields={"summary": "Late"})
-        assert json.loads(shown)["status"] == 200
+        assert json.loads(shown) == {"status": 200, "body": "ok"}
 
 
 class TestGithub:

@@ -1,4 +1,4 @@
-"""Every public method of five providers' hooks gives a valid schema or a clear refusal."""
+"""Every public method of these providers' hooks gives a valid schema or a clear refusal."""
 
 import collections
 import importlib
@@ -12,6 +12,9 @@ import pytest
 from airflow_consult.toolsets import HookToolset
 
 PROVIDERS = ("amazon", "google", "http", "postgres", "sqlite")
+# Swept where they are installed, as in the nox session "hooks".
+MORE_PROVIDERS = """atlassian.jira databricks dbt.cloud ftp github imap mongo mysql redis salesforce sftp slack
+smtp ssh""".split()  # noqa: SIM905
 REFUSALS = {
     "hands out a connection": "refused: hands out access",
     "JSON cannot express": "refused: needs a pin",
@@ -21,7 +24,11 @@ REFUSALS = {
 
 
 def hook_classes(provider, base_hook, counts):
-    package = pytest.importorskip(f"airflow.providers.{provider}")
+    try:
+        package = importlib.import_module(f"airflow.providers.{provider}")
+    except ModuleNotFoundError:
+        return
+    counts["providers"] += 1
     root = pathlib.Path(package.__file__).parent
     for path in sorted(root.glob("**/hooks/**/[a-z]*.py")):
         name = ".".join([package.__name__, *path.relative_to(root).with_suffix("").parts])
@@ -45,7 +52,7 @@ def test_every_method_gives_a_schema_or_a_refusal(base_hook):
         pytest.importorskip(f"airflow.providers.{provider}")
     warnings.simplefilter("ignore")
     counts, seen, fields = collections.Counter(), set(), {}
-    for kind in (kind for provider in PROVIDERS for kind in hook_classes(provider, base_hook, counts)):
+    for kind in (k for each in (*PROVIDERS, *MORE_PROVIDERS) for k in hook_classes(each, base_hook, counts)):
         counts["hooks"] += 1
         # Some constructors read a connection, so none is run.
         hook = object.__new__(

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 _APPROVALS = {"all": "every call", "some": "when the author's function says so"}
+_MARKS = {True: click.style(" (can write)", fg="red"), False: " (reads)", None: ""}
 
 
 def as_text(tasks: list[dict[str, Any]]) -> str:
@@ -29,7 +30,7 @@ def _task_lines(task: dict[str, Any]) -> Iterator[str]:
     for toolset in task["toolsets"]:
         yield f"\n  From {toolset['where']}:"
         for tool in toolset["tools"]:
-            yield f"\n    {click.style(tool['name'], bold=True, fg='cyan')}"
+            yield f"\n    {click.style(tool['name'], bold=True, fg='cyan')}{_MARKS[tool['can_write']]}"
             yield from _tool_lines(tool)
         for note in toolset["notes"]:
             yield "\n" + click.style(textwrap.indent(note, "    "), fg="yellow")

@@ -81,6 +81,7 @@ def _tool(offer: Offer) -> dict[str, Any]:
         "members": _members(reach.client) if reach else [],
         "pinned": reach.pinned if reach else (),
         "withheld": dict(reach.withheld) if reach else {},
+        "can_write": reach.can_write if reach else None,
         "approval": offer.approval,
     }
 

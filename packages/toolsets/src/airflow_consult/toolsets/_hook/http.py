@@ -9,6 +9,7 @@ from pydantic_ai import ModelRetry
 
 from airflow_consult.contract.adapter import climbs_out
 
+_PROVIDER = "airflow.providers.http.hooks.http"
 _ABSOLUTE = re.compile(r"\s*(?://|[A-Za-z][A-Za-z0-9+.-]*://)")
 _ODD_CHARACTER = re.compile(r"[\\\x00-\x1f]")
 _ROUTING_HEADER = re.compile(r"host|forwarded|x-(?:forwarded-.*|original-.*|rewrite-url|host|.*method.*)")
@@ -16,7 +17,7 @@ _ROUTING_HEADER = re.compile(r"host|forwarded|x-(?:forwarded-.*|original-.*|rewr
 
 def is_http_hook(kind: type) -> bool:
     """Tell whether the class is, or derives from, a hook of Airflow's HTTP provider."""
-    return any(base.__module__ == "airflow.providers.http.hooks.http" for base in kind.__mro__)
+    return any(base.__module__ == _PROVIDER for base in kind.__mro__)
 
 
 def check_endpoint(endpoint: Any) -> Any:
@@ -88,19 +89,24 @@ def _confine_session(session: Any, hook: Any) -> None:
 
 
 def _confine_aiohttp(hook: Any) -> None:
-    run = hook.run
+    """Put our ``run`` just above the provider's, as a subclass may reach that through ``super()``."""
+    kind = type(hook)
+    base = next(each for each in kind.__mro__ if each.__module__ == _PROVIDER)
 
-    async def confined_run(session: Any = None, *args: Any, extra_options: Any = None, **kwargs: Any) -> Any:
+    async def run(
+        self: Any, session: Any = None, *args: Any, extra_options: Any = None, **kwargs: Any
+    ) -> Any:
         import aiohttp
 
         options = {**(extra_options or {}), "allow_redirects": False, "raise_for_status": _keep_the_body}
         # Given no session, the hook closes its own before the body has been read.
         async with aiohttp.ClientSession() as own:
-            response = await run(session or own, *args, extra_options=options, **kwargs)
+            response = await base.run(self, session or own, *args, extra_options=options, **kwargs)
             await response.read()
             return response
 
-    hook.run = confined_run
+    confined = type(kind.__name__, (base,), {"run": run})
+    hook.__class__ = confined if kind is base else type(kind.__name__, (kind, confined), {})
 
 
 async def _keep_the_body(response: Any) -> None:

@@ -3,7 +3,6 @@
 from typing import Any, Literal
 
 from airflow.providers.amazon.aws.hooks.s3 import S3Hook
-from botocore.exceptions import ClientError
 from pydantic import BaseModel
 from pydantic_ai import Agent
 
@@ -19,12 +18,11 @@ except ImportError:  # Airflow 2.
     from airflow import DAG
     from airflow.decorators import task  # type: ignore[attr-defined, no-redef]
 
-# The model may call one method of the hook, on one bucket.
+# The model may call one method of the hook, on one bucket. A wrong key goes back to it.
 claim_files = HookToolset(
     S3Hook("claim_files"),
     allowed_methods=["read_key"],
     pinned_arguments={"bucket_name": "claims"},
-    recoverable=ClientError,  # A wrong key goes back to the model.
 )
 
 # The same agent is deployed twice. The model sees one tool, whichever answers.
