@@ -64,6 +64,19 @@ class TestTransfers:
         assert not (remote / "out.txt").exists()
 
 
+@pytest.mark.parametrize("path", ["{home}", "{home}/.ssh", "/tmp", "/etc", "."])
+def test_a_remote_folder_may_have_the_name_of_one_on_the_worker(
+    use, sftp, remote, path, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".ssh").mkdir()
+    (tmp_path / ".ssh" / "config").touch()
+    path = path.format(home=tmp_path)
+    (folder := remote / path.lstrip("/")).mkdir(parents=True, exist_ok=True)
+    (folder / "data.csv").touch()
+    assert "data.csv" in use(sftp, "list_directory", {"path": path})
+
+
 def test_sftp_attributes_arrive_as_data(use, sftp):
     (entry,) = use(sftp, "list_directory_with_attr", {"path": "/"})
     assert (entry["filename"], entry["st_size"]) == ("report.txt", 13)

@@ -112,6 +112,22 @@ def test_an_address_is_refused_however_the_hook_puts_it_together(attempt, serve,
     assert other.requests == []
 
 
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_an_address_later_in_an_argument_is_refused(attempt, serve, host):
+    own, other = serve(), serve()
+    thing = f"GET {host}:{other.server_port}/x"
+    assert REFUSED in attempt(lambda _, line: requests.get(f"http://{line.split()[1]}"), thing, own.url)
+    assert other.requests == []
+
+
+@pytest.mark.parametrize("fetch", [httpx2.get, with_aiohttp])
+@pytest.mark.parametrize(("path", "is_sent"), [("../admin", False), ("/admin", False), ("items", True)])
+def test_httpx_and_aiohttp_stay_under_the_base_path_too(attempt, serve, fetch, path, is_sent):
+    api = serve()
+    attempt(lambda hook, thing: fetch(urljoin(hook.home, thing["path"])), {"path": path}, f"{api.url}/v1/")
+    assert bool(api.requests) == is_sent
+
+
 def test_a_proxy_is_not_asked_for_a_host_that_the_model_named(attempt, serve):
     proxy = serve()
     proxies = {"http": proxy.url, "https": proxy.url}

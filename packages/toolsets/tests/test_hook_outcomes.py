@@ -43,7 +43,7 @@ class Unreadable(dict):
         raise RuntimeError("Broken.")
 
 
-@pytest.mark.parametrize("result", [None, Unreadable(a=1), map(int, "x")])
+@pytest.mark.parametrize("result", [None, threading.Lock(), Unreadable(a=1), map(int, "x")])
 def test_a_write_that_returned_is_done_whatever_its_result(call, result):
     assert json.loads(call(tools(lambda: result), "send"))["done"] is True
 

@@ -174,6 +174,11 @@ def test_answers_and_rejections_are_masked_and_then_cut(run, secret):
     assert run(toolset(lambda _: "y" * 200_000, max_result_chars=None), [ASK]) == ["y" * 200_000]
 
 
+def test_a_nul_is_mended_for_the_journal(run):
+    assert run(toolset(lambda _: "a\0b"), [ASK]) == ["a\ufffdb"]
+    assert "a\ufffdb" in run(toolset(raising(ManagedAgentRejected("a\0b"))), [ASK])[0]
+
+
 @pytest.mark.parametrize("calls", [64, 256])
 def test_every_call_of_a_step_is_in_flight_at_once(run, calls):
     together = threading.Barrier(calls)

@@ -13,8 +13,10 @@ from airflow_consult.toolsets import HookToolset
 
 PROVIDERS = ("amazon", "google", "http", "postgres", "sqlite")
 # Swept where they are installed, as in the nox session "hooks".
-MORE_PROVIDERS = """atlassian.jira databricks dbt.cloud ftp github imap mongo mysql redis salesforce sftp slack
-smtp ssh""".split()  # noqa: SIM905
+MORE_PROVIDERS = (
+    *("atlassian.jira", "databricks", "dbt.cloud", "ftp", "github", "imap", "mongo"),
+    *("mysql", "redis", "salesforce", "sftp", "slack", "smtp", "ssh"),
+)
 REFUSALS = {
     "hands out a connection": "refused: hands out access",
     "JSON cannot express": "refused: needs a pin",

@@ -128,6 +128,21 @@ def names(toolsets):
     return [[tool["name"] for tool in toolset["tools"]] for toolset in toolsets]
 
 
+def test_it_marks_the_tools_that_can_write(shell, dag_file):
+    source = """
+both = files("read", "delete")
+with DAG("claims", schedule=None):
+
+    @task
+    def review():
+        Agent("test", toolsets=[both, policies])
+
+    review()
+"""
+    lines = [line.strip() for line in shell.run("tools", dag_file(source)).stdout.splitlines()]
+    assert {"read (reads)", "delete (can write)", "ask_policies"} <= set(lines)
+
+
 def test_it_shows_exactly_what_a_model_is_offered(shell, dag_file):
     from pydantic_ai import Agent
     from pydantic_ai.models.test import TestModel

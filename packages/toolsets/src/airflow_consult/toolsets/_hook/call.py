@@ -21,7 +21,7 @@ from airflow_consult.toolsets._hook.method import Method
 from airflow_consult.toolsets._hook.sql import hooks as sql_hooks
 from airflow_consult.toolsets._hook.sql.rows import FIRST_ROW_ONLY
 from airflow_consult.toolsets._hook.sql.session import Session
-from airflow_consult.toolsets._results.shapes import Wait
+from airflow_consult.toolsets._results.shapes import Wait, stand_in
 from airflow_consult.toolsets._results.writing import json_for_model, text_for_model
 
 log = logging.getLogger(__name__)
@@ -106,11 +106,8 @@ class Call:
         self._has_returned = not has_yet_to_run
         if not self.method.can_write:
             return json_for_model(result, self.limit, self.wait)
-        return (
-            _encoded(done=True)
-            if result is None
-            else json_for_model(result, self.limit, self.wait, _NO_REPEAT)
-        )
+        shown = json_for_model(result, self.limit, self.wait, _NO_REPEAT)
+        return _encoded(done=True) if shown in ("null", f'"{stand_in(result)}"') else shown
 
     def _may_have_written(self, error: Exception) -> bool:
         if not self.method.can_write or not self._effects:

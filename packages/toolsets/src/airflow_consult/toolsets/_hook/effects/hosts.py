@@ -17,7 +17,7 @@ _LEADING_NAME = re.compile(r"[\w-]*(?:\.[\w-]+)+")
 
 
 class Hosts:
-    """An argument names a host in its first word. A later link counts only if the hook picks it out."""
+    """Any word of an argument can name a host. A link inside a text counts only if the hook picks it out."""
 
     def __init__(self, naming: Naming) -> None:
         self._naming = naming
@@ -33,7 +33,7 @@ class Hosts:
 
     def check(self, host: str, port: int | None) -> None:
         host = _folded(host).strip("[].")
-        if self._names_port(port) or (host and self._names(host) and not self._is_the_authors(host)):
+        if self._names_port(host, port) or (host and self._names(host) and not self._is_the_authors(host)):
             raise Refused(
                 f"This tool may not reach {host}{f':{port}' if port else ''}, which the call named."
             )
@@ -65,7 +65,11 @@ class Hosts:
                 return True
             if ":" in host and "//[" in word:  # An IPv6 address has many spellings.
                 return True
-        return self._is_picked_out(host)
+        return self._is_in_a_text(host) or self._is_picked_out(host)
+
+    def _is_in_a_text(self, address: str) -> bool:
+        texts = (text for text in map(str.lower, self._naming.by_model) if address in text)
+        return any(mentions(_URL.sub(" ", text), address, ".-") for text in texts)
 
     def _is_picked_out(self, host: str) -> bool:
         texts = [text for text in self._naming.by_model if host in text.lower()]
@@ -73,14 +77,13 @@ class Hosts:
         held = (value for frame in callers() for value in locals_of(frame) if isinstance(value, str))
         return bool(links) and any(value.rstrip(".,;:!?)]") in links for value in held)
 
-    def _names_port(self, port: int | None) -> bool:
+    def _names_port(self, host: str, port: int | None) -> bool:
         if not port or port in _WEB_PORTS:
             return False
         is_bare = port >= _FIRST_UNRESERVED_PORT and str(port) in self._first_words
         after_colon = re.compile(rf":0*{port}(?!\d)")
-        is_named = (
-            is_bare or any(map(after_colon.search, self._first_words)) or self._is_picked_out(f":{port}")
-        )
+        is_named = is_bare or any(map(after_colon.search, self._first_words))
+        is_named = is_named or self._is_in_a_text(f"{host}:{port}") or self._is_picked_out(f":{port}")
         return is_named and not any(mentions(text, str(port), ".") for text in self._authors_texts())
 
     def _is_the_authors(self, host: str) -> bool:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 from weakref import WeakKeyDictionary, WeakSet
 
 from airflow_consult.contract._runtime.scope import current_scope
@@ -79,9 +79,8 @@ class Watch:
 
     def _on_file(self, path: Any, *_: Any) -> None:
         # While it empties a folder that has been judged, shutil names its files relative to that.
-        if isinstance(path, str | bytes | os.PathLike) and not next(callers()).f_code.co_name.startswith(
-            "_rmtree"
-        ):
+        is_emptying = next(callers()).f_code.co_name.startswith("_rmtree")
+        if isinstance(path, str | bytes | os.PathLike) and not is_emptying:
             self._effects.files.check(os.fsdecode(path))
 
     def _on_two_files(self, source: Any, target: Any, *_: Any) -> None:
@@ -102,6 +101,8 @@ class Watch:
     def _on_connect(self, sock: Any, address: Any) -> None:
         if isinstance(address, tuple):
             self._effects.hosts.check_connection(os.fsdecode(address[0]), address[1])
+            if url := _url_being_fetched():
+                self._check_path(urlsplit(url))
         else:
             self._on_file(address)
         self._own(sock)
@@ -126,10 +127,13 @@ class Watch:
         url = urlsplit(f"//{target}" if method == "CONNECT" else origin * target.startswith("/") + target)
         effects.hosts.check(url.hostname or "", url.port)
         if method != "CONNECT":
-            effects.hosts.check_path(url.netloc, url.path)
-            climbing.check_request(url.path, effects.naming.by_model)
+            self._check_path(url)
         effects.safe_requests += method in _SAFE_METHODS
         effects.other_requests += method not in _SAFE_METHODS
+
+    def _check_path(self, url: SplitResult) -> None:
+        self._effects.hosts.check_path(url.netloc, url.path)
+        climbing.check_request(url.path, self._effects.naming.by_model)
 
     def _on_thread(self, function: Any, *_: Any) -> None:
         if isinstance(thread := getattr(function, "__self__", None), threading.Thread) and _owner() is self:
@@ -149,6 +153,16 @@ _EVENTS: dict[Callable[..., None], str] = {
     Watch._on_thread: "_thread.start_joinable_thread _thread.start_new_thread",
 }
 _HANDLERS = {event: handler for handler, events in _EVENTS.items() for event in events.split()}
+
+
+def _url_being_fetched() -> str | None:
+    """httpx and aiohttp raise no event for a request, so ask the code that connects what it is for."""
+    for frame in callers():
+        if str(frame.f_globals.get("__name__")).startswith(("httpx", "aiohttp")):
+            request: Any = frame.f_locals.get("request") or frame.f_locals.get("req")
+            if hasattr(request, "url"):
+                return str(request.url)
+    return None
 
 
 def _owner() -> Watch | None:

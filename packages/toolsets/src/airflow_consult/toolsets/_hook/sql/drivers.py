@@ -198,8 +198,11 @@ class MySql(Driver):
         if self.is_read_only:
             self.cancel(cursor)
         with contextlib.suppress(Exception) if self.is_read_only else contextlib.nullcontext():
-            while cursor.fetchmany(10_000):
-                pass
+            try:
+                while cursor.fetchmany(10_000):
+                    pass
+            finally:
+                cursor.close()  # mysqlclient reports the interruption once more here.
 
     def cancel(self, cursor: Any) -> None:
         with contextlib.closing(self._connect()) as other:
