@@ -36,6 +36,7 @@ class TestRedis:
         assert use(hook, "get_conn.hgetall", {"name": "order:1"}) == {"item": "anvil"}
         assert use(hook, "get_conn.set", {"name": "greeting", "value": "hello"}) is True
         assert use(hook, "get_conn.get", {"name": "greeting"}) == "hello"
+        assert use(hook, "get_conn.delete", {"names": ["greeting"]}, argument_types={"names": list[str]}) == 1
         assert use(hook, "get_conn.scan_iter", {"match": "order:*"}) == ["order:1"]
 
     def test_writes_are_marked(self, hook):

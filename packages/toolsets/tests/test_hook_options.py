@@ -137,3 +137,15 @@ def test_a_method_of_the_client_is_a_tool(call):
 def test_mistakes_are_refused_in_the_dag_file(method, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tools(method, **options)
+
+
+class Lists:
+    def push(self, name: str, *values):
+        return [name, values]
+
+
+def test_argument_types_can_declare_star_args(call):
+    tools = HookToolset(Lists(), allowed_methods=["push"], argument_types={"values": list[int]})
+    assert call(tools, "push", name="a", values=[1, 2]) == '["a",[1,2]]'
+    with pytest.raises(TypeError, match=r"takes \*values"):
+        HookToolset(Lists(), allowed_methods=["push"], argument_types={"values": str})

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from inspect import Parameter
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, get_origin
 
 from pydantic import AfterValidator, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
@@ -124,11 +124,13 @@ class Method:
 
         :param settle: Waits for a value if it is awaitable.
         """
-        by_position = [
-            arguments.pop(key, each.default)
-            for key, each in self.parameters.items()
-            if each.kind is each.POSITIONAL_ONLY
-        ]
+        has_list = any(each.kind is each.VAR_POSITIONAL for each in self.parameters.values())
+        by_position = []
+        for key, each in self.parameters.items():
+            if each.kind is each.VAR_POSITIONAL:
+                by_position += arguments.pop(key)
+            elif each.kind is each.POSITIONAL_ONLY or (has_list and each.kind is each.POSITIONAL_OR_KEYWORD):
+                by_position.append(arguments.pop(key, each.default))
         return settle(members.bound_method(hook, self.name, settle)(*by_position, **arguments))
 
     def _read_signature(self, signature: inspect.Signature, declared: frozenset[str]) -> None:
@@ -136,17 +138,22 @@ class Method:
             if each.kind not in _VARIADIC:
                 self.parameters[key] = each
                 continue
-            self._withheld[f"{'*' if each.kind is each.VAR_POSITIONAL else '**'}{key}"] = (
-                "would take any argument"
-            )
+            if each.kind is each.VAR_POSITIONAL and key in self._rules.types:
+                if get_origin(self._rules.types[key]) is not list:
+                    raise TypeError(f"{self.label} takes *{key}, so give it a type such as list[str].")
+                self.parameters[key] = each
+                continue
+            stars = "*" if each.kind is each.VAR_POSITIONAL else "**"
+            self._withheld[stars + key] = "would take any argument"
             for name in sorted(declared) if each.kind is each.VAR_KEYWORD else ():
                 self.parameters[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=_UNSAID)
         self._narrowed = {key: kind for key, kind in self._rules.types.items() if key in self.parameters}
         for key in sorted(self._rules.pinned - self.parameters.keys()):
             raise ValueError(
                 f"{key!r} is pinned, but {self.label} has no parameter of that name, so the pin would not "
-                f"hold there. It takes {', '.join(self.parameters) or 'none'}. Correct the name, or allow "
-                "the method in a second HookToolset."
+                f"hold there. It takes {', '.join(self.parameters) or 'none'}. Correct the name, declare "
+                "it in argument_types if it goes through **kwargs, or allow the method in a second "
+                "HookToolset."
             )
         for key, parameter in self.parameters.items():
             if key not in self._rules.pinned:
@@ -154,10 +161,8 @@ class Method:
 
     def _decide(self, parameter: Parameter) -> None:
         key, is_required = parameter.name, parameter.default is parameter.empty
-        is_hidden, is_asked_for = (
-            key in self._rules.hidden,
-            key in self._rules.exposed or key in self._narrowed,
-        )
+        is_hidden = key in self._rules.hidden
+        is_asked_for = key in self._rules.exposed or key in self._narrowed
         reason = None if is_asked_for else policy.reason_to_withhold(key, is_required=is_required)
         is_basic = is_required or self._is_read or (self.is_one_request and key in _REQUEST_PARAMETERS)
         if is_hidden:
@@ -228,7 +233,8 @@ class Method:
 
 def parameter_names(source: Source, name: str) -> set[str]:
     _, method = members.find_method(source.specimen, name, may_be_unknown=True)
-    return {key for key, each in inspect.signature(method).parameters.items() if each.kind not in _VARIADIC}
+    parameters = inspect.signature(method).parameters
+    return {key for key, each in parameters.items() if each.kind is not each.VAR_KEYWORD}
 
 
 class _SchemaForModels(GenerateJsonSchema):
