@@ -13,6 +13,7 @@ nav:
   - Guide:
       - managed-agent-toolset.md
       - hook-toolset.md
+      - hook-recipes.md
       - failover.md
       - operator.md
       - wrappers.md
