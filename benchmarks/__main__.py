@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 import traceback
+from pathlib import Path
 
 from airflow_consult.devkit import loopback
 from benchmarks import _report
@@ -44,6 +45,7 @@ def main() -> int:
     started, load = time.monotonic(), os.getloadavg()[0]
     print(_report.HEADER, flush=True)
     with tempfile.TemporaryDirectory() as home, new_process() as shared:
+        Path(home).chmod(0o711)  # Under root, PostgreSQL runs as another user.
         os.environ.update(AIRFLOW_HOME=home, TMPDIR=home, AIRFLOW__LOGGING__LOGGING_LEVEL="ERROR")
         for name in arguments.names or TOPICS:
             print(_report.heading(TOPICS[name]), flush=True)
