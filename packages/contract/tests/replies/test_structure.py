@@ -40,6 +40,10 @@ def typed(kind, **fields):
         [{"type": "org.example.chat.Message.Assistant", "content": "It is covered."}],
         [{"candidates": [{"content": {"role": "model", "parts": [{"text": piece}]}}]} for piece in PIECES],
         {"events": typed("token")},
+        {"conversation": CHAT, "cost": 0.1},
+        {"chat": [{"User": {"content": "Is it?"}}, {"Assistant": {"content": "It is covered."}}]},
+        {"Ok": "It is covered."},
+        [{"generated_text": "It is covered."}],
     ],
 )
 def test_a_run_gives_its_last_turn(value):
@@ -54,6 +58,8 @@ def test_a_run_gives_its_last_turn(value):
         [{"Text": "Let me check."}, {"ToolCall": {"name": "stock"}}, *({"Text": piece} for piece in PIECES)],
         [{"type": "tool_error", "error": "PRIVATE"}, *typed("text_delta")],
         [{"output": piece} for piece in PIECES],
+        [["text", "Let me check."], ["tool_call", {"name": "stock"}], *(["text", piece] for piece in PIECES)],
+        [*({"op": "delta", "text": piece} for piece in PIECES), {"op": "done"}],
         [{"text": piece, "shard": "eu-3"} for piece in PIECES],
         [{"text": text} for text in ("It", "It is", "It is cov", "It is covered.")],
         [*typed("token"), {"type": "done", "content": "Stream finished"}],
@@ -81,6 +87,8 @@ def test_lines_of_output_are_pieces(read):
         ({"usage": {"input_tokens": 1}, "status": "PAUSED"}, "terminal"),
         ({"StopReason": "CONTENT_FILTERED"}, "rejected"),
         ({"status": "busy"}, "transient"),
+        ({"usage": {"input_tokens": 1}, "limit_reached": True}, "terminal"),
+        ({"usage": {"input_tokens": 1}, "execution_status": "stuck"}, "terminal"),
     ],
 )
 def test_a_marker_comes_before_any_text(outcome, marker, bucket, text_key):
@@ -122,8 +130,10 @@ def test_a_reply_without_an_answer_is_an_error(outcome, value, bucket):
         {"train": "ICE 4", "stop_reason": "signal failure"},
         {"title": "Soup", "steps": [{"step": 1, "action": "Boil", "tool": "pot"}]},
         {"ticket": 1, "messages": [{"from": "customer", "text": "Hi"}, {"from": "agent", "text": "Hello"}]},
+        {"ticket": 1, "queue": "sales", "messages": [CHAT[1], {"role": "agent", "content": "Hello"}]},
         {"site": "shop", "events": [{"type": "click"}, {"type": "error"}]},
         {"session_id": "s1", "pages": 4, "bounced": False},
+        {"call_id": "c9", "customer": "Ann", "text": "I want a refund", "mood": "bad"},
         {"tool_name": "drill", "stock": 3, "aisle": 2},
         [{"type": "start", "time": "9:00"}, {"type": "end", "time": "17:00"}],
     ],
@@ -137,6 +147,26 @@ def test_a_long_table_stays_whole_and_its_closing_error_is_noticed(read, outcome
     lines = "".join(f"{json.dumps(row)}\n" for row in rows)
     assert read(lines).structured == read_frames(rows).structured == rows
     assert outcome(read, lines + '{"error": "Broke."}\n') == "<terminal>"
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [{"city": "Os", "late": None}, {"city": "Oslo", "late": None}, {"city": "Oslo", "late": True}],
+        [{"delta": {"city": "Os"}}, {"delta": {"city": "lo"}}, {"delta": {"late": True}}],
+        [CHAT[1], {"role": "assistant", "content": [{"json": {"city": "Oslo", "late": True}}]}],
+        [{"type": "tool_call", "name": "final_result", "args": '{"city": "Oslo", "late": true}'}, CHAT[3]],
+    ],
+)
+def test_structured_output_is_given_once_however_it_was_sent(frames):
+    assert read_frames(frames).structured == {"city": "Oslo", "late": True}
+
+
+@pytest.mark.parametrize(
+    "rows", [[{"name": "Ann"}, {"name": "Anna"}], [{"n": 1}] * 3, [{"n": 1}, {"n": 10}, {"n": 100}]]
+)
+def test_rows_that_open_alike_are_all_kept(rows):
+    assert read_frames(rows).structured == rows
 
 
 def test_pieces_under_an_unknown_key_need_text_key():

@@ -13,6 +13,7 @@ from airflow_consult.contract._errors import (
 
 SEE_LOGS = "Look for the cause in the agent's own logs."
 _TRY_AGAIN = "Try again; if it keeps happening, look in the agent's own logs."
+_RESUME = "Ask for something that needs no approval, or resume the run where the agent is hosted."
 _SAY_WHERE = 'Name the field that holds the answer with text_key, or take all of it with reply_format="json".'
 
 # Stop reasons and error codes of Bedrock, Gemini, OpenAI and Anthropic, in lower case without underscores.
@@ -140,8 +141,8 @@ def reached_limit(limit: str) -> ManagedAgentError:
     )
 
 
-def waiting(what: str = "approval or other input") -> ManagedAgentError:
-    remedy = "Ask for something that needs no approval, or resume the run where the agent is hosted."
+def waiting(what: str = "approval or other input", *, remedy: str = _RESUME) -> ManagedAgentError:
+    """Return the error for any pause. A group does not fail over on it."""
     return pause(
         ManagedAgentInvocationError(
             f"The agent paused to wait for {what}, and has not answered.", remedy=remedy
@@ -149,7 +150,13 @@ def waiting(what: str = "approval or other input") -> ManagedAgentError:
     )
 
 
+def unanswered_call() -> ManagedAgentError:
+    """Return the error for a run that ends by asking for a tool, which is how many frameworks pause."""
+    return waiting("the result of a tool call")
+
+
 def ended_on_tool() -> ManagedAgentError:
+    """Return the error for a run that ends at a tool step, and waits for nobody."""
     return ManagedAgentInvocationError(
         "The agent stopped at a tool call, without a final answer.", remedy=SEE_LOGS
     )
@@ -161,8 +168,9 @@ def no_answer() -> ManagedAgentError:
 
 def unreadable(reply: Any) -> ManagedAgentError:
     """Return the error for what looks like the record of a run, but shows no answer."""
-    last = reply[-1] if isinstance(reply, list) and reply else reply
-    keys = f" Its keys are {key_names(last)}." if isinstance(last, dict) and last else ""
+    while isinstance(reply, list) and reply:
+        reply = reply[-1]
+    keys = f" Its keys are {key_names(reply)}." if isinstance(reply, dict) and reply else ""
     return ManagedAgentInvocationError(
         f"The reply holds no answer that can be told from the record of the run.{keys}", remedy=_SAY_WHERE
     )

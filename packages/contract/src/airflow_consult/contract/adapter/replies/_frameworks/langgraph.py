@@ -10,9 +10,9 @@ from airflow_consult.contract.adapter.replies._json import Object, data_in, dig,
 from airflow_consult.contract.adapter.replies._reasoning import data_answer, revived
 from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
 from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of, holds_only_bookkeeping
+from airflow_consult.contract.adapter.replies._structure.hidden import plain_data
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
 from airflow_consult.contract.adapter.replies._structure.markers import error_in, stop_reasons
-from airflow_consult.contract.adapter.replies._structure.signs import plain_data
 
 _ANSWERING_MODES = ("values", "updates", "messages")
 _MODES = (*_ANSWERING_MODES, "custom", "debug", "tasks", "checkpoints")
@@ -42,7 +42,9 @@ def _part(frame: Any) -> tuple[str, Any]:
         name = string(frame.get("event"))
         if name.startswith("on_") and "run_id" in frame:
             return name, frame
-        if name in _ANSWERING_MODES and len(frame) == 2:
+        # Other servers name an event "messages" too, but send an object in it.
+        fits_mode = name != "messages" or isinstance(frame["data"], list)
+        if name in _ANSWERING_MODES and len(frame) == 2 and fits_mode:
             return name, frame["data"]
         if "ns" in frame and frame.get("type") in _MODES:
             return frame["type"], _INTERRUPTED if frame.get("interrupts") else frame["data"]
@@ -220,8 +222,10 @@ class LangGraphReader:
             ):
                 raise failures.no_answer()
             return plain_data(rest[envelope.key] if (envelope := envelope_of(rest)) else rest)
+        if last.calls_tool:
+            raise failures.unanswered_call()
         # A run that returns after a tool's message has a return_direct tool; a stream may just have been cut.
-        if last.calls_tool or (last.role == "tool" and self.frames_seen > 1):
+        if last.role == "tool" and self.frames_seen > 1:
             raise failures.ended_on_tool()
         if last.failed:
             raise failures.reported(text)

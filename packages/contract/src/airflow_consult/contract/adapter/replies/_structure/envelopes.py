@@ -118,9 +118,14 @@ def _answer_key(value: Object, layout: Layout, is_vouched_for: bool) -> str | No
 
 
 def _wrapper_key(value: Object, layout: Layout, is_vouched_for: bool) -> str | None:
+    # Rust's Result.
+    if value.keys() == {"Ok"} and isinstance(value["Ok"], str | dict):
+        return "Ok"
     for key in layout.wrapper:
         inner = value[key]
         if plain_name(key) == "body" and (layout.code or len(value) == 1):
+            return key
+        if plain_name(key).endswith("message") and isinstance(inner, str):
             return key
         if isinstance(inner, dict) and (is_vouched_for or len(value) == 1) and shows_run(inner):
             return key

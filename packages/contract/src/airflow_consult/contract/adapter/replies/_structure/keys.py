@@ -64,37 +64,40 @@ _PATTERNS = {
     "speaker": r"source|author(name)?|sender(name)?|speaker|from|agent(name)?|node(name)?|langgraphnode",
     "message_id": r"(full)?(message|msg)id|trackingid",
     "id": r"id|uuid|name",
-    "status": r"(run)?status|state|outcome",
+    "status": r"(run|exit|execution)?status|state|outcome",
     "code": r"code|(http)?statuscode|httpstatus|apierrorstatus",
     "success": r"(is)?success(ful)?|ok|succeeded",
     "error": r"(is|has|last)?error|err|error(message|msg|text|description)|exception|errors|failure",
     "error_name": r"(error|exception|original)(type|code|name|class)",
     "error_detail": r"details?|reason|cause|traceback|stack(trace)?|retryable|retryafter\w*|param|hint"
     r"|errordetails?|isretryable",
-    "stop": r"(finish(ed)?|stop(ped)?|done|end|block|termination|terminal|exit|completion)reasons?",
+    "stop": r"(\w*finish(ed)?|stop(ped)?|done|end|block|termination|terminal|exit|completion)reasons?",
     "alarm": r"(is|was)?(truncated|blocked|filtered|aborted|cancell?ed|interrupted|paused|refused)|timedout"
-    r"|refusal|tripwire|guardrail(triggered|intervened)|max(turns|steps|iterations)(reached|exceeded)",
+    r"|refusal|tripwire|guardrail(triggered|intervened)|(is)?incomplete|(is|has)failed"
+    r"|(max(turns|steps|iterations|tokens)|(turn|step|token)?limit)(reached|exceeded)",
     "waiting": r"interrupt(ion)?s?|(pending|requires?|needs|awaiting)(approvals?|confirmation|action|input)"
-    r"|requiredaction|approvalrequ(ired|ests?)|userinputrequests|deferredtool(use|calls)|returncontrol",
-    "done": r"done|(is)?final|(is)?last|finished|iscomplete|isfinalanswer|turncomplete",
+    r"|requiredaction|approvalrequ(ired|ests?)|userinputrequests|returncontrol"
+    r"|(deferred|pending)tool(use|call|request|approval)?s?",
+    "done": r"done|(is)?final|(is)?last|finished|(is)?complete|isfinalanswer|turncomplete",
     "partial": r"(is)?partial",
     "usage": r"(total|token|models?|accumulated|llm)?usage(metadata|details|stats)?|metrics|tokens",
     "tool_id": r"(parent)?(tool(call|use)?|(function)?call)id|observations?",
     "tool_name": r"(tool|function|toolcall)name|tool",
     "tool_calls": r"(current|invalid)?(tool|func|function)(call|use|request|result|response|return|invocation"
     r"|execution|output)(result|request|chunk|delta)?s?|(used|called|executed)tools|executablecode"
-    r"|codeexecutionresult",
+    r"|codeexecutionresult|(?!parallel|max|num|total)\w+toolcalls",
     "arguments": r"arg(ument)?s|toolinput|toolargs|parameters",
     "reasoning": r"(redacted)?(reasoning|thinking|thoughts?)(content|text|delta|details|steps)?|toolplan",
     "piece": r"delta|chunk|token|(text|content)(delta|chunk)|delta(text|content)",
     "result": r"result|output|response|answer|reply|completion|generation|finaltext|finalmessage"
     r"|(final|full|agent|assistant|ai|bot|llm|model)(answer|output|response|result|reply)"
-    r"|(output|full|response|generated|answer)text|fullcontent|(assistant|ai)message",
+    r"|(output|full|response|generated|answer)text|fullcontent|(assistant|ai|agent|bot)message",
     "text": r"text|content|message|msg|raw",
     "structured": r"structured(output|response|content|data)?|jsondict|pydantic|(output)?parsed",
     "parts": r"parts?|contents|(content)?blocks?|items",
     "history": r"(new|all|inner|chat|output|response)?messages|msgs|(intermediate)?steps|events"
-    r"|(new|generated)items|tasksoutput|(chat|message|conversation)?history|trajectory|responses|outputs",
+    r"|(new|generated)items|tasksoutput|(chat|message|conversation)?history|trajectory|responses|outputs"
+    r"|conversation",
     "choices": r"choices|candidates|generations|completions|replies|results",
     "wrapper": r"data|payload|body|value|(raw)?item|kwargs|(last|chat|output|response)message"
     r"|messageoutput|update",

@@ -2,16 +2,30 @@
 
 import re
 from collections import Counter
+from itertools import chain, pairwise, starmap, takewhile
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._answer import Answer
-from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name
+from airflow_consult.contract.adapter.replies._body import until_deadline
+from airflow_consult.contract.adapter.replies._failures import unreadable
+from airflow_consult.contract.adapter.replies._json import Object, dig, objects, plain_name
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of, fields_of_substance
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
-from airflow_consult.contract.adapter.replies._structure.labels import Kind, label_of, role_of, status_of
+from airflow_consult.contract.adapter.replies._structure.labels import (
+    Kind,
+    label_of,
+    parse_label,
+    role_of,
+    status_of,
+)
 from airflow_consult.contract.adapter.replies._structure.markers import is_tool_step
-from airflow_consult.contract.adapter.replies._structure.signs import own_fields, shows_run, sole_field
+from airflow_consult.contract.adapter.replies._structure.signs import (
+    are_typed_events,
+    own_fields,
+    shows_run,
+    sole_field,
+)
 from airflow_consult.contract.adapter.replies._structure.turns import has_open_joints
 
 _ROWS_OF_A_TABLE = 100
@@ -67,6 +81,30 @@ def is_note(frame: Any) -> bool:
     return not fields
 
 
+def as_event(frame: Any) -> Any:
+    """Return a pair such as ``["token", "Hi"]`` as a typed event, and any other frame as it is."""
+    match frame:
+        case [str() as name, str() | dict() as data] if (label := parse_label(name[:80])).is_known:
+            # Rows may open with a word such as "error" or "user" too.
+            if label.is_telling or name in ("text", "token", "delta", "chunk", "final"):
+                return {"type": name, "data": data}
+    return frame
+
+
+def key_of_types(records: list[Any]) -> str | None:
+    """Return the key under which seeming records have the types of a model's events."""
+    if not (sample := objects(records[:_ROWS_OF_A_TABLE])) or (layout := layout_of(sample[0])).label:
+        return None
+    keys = (*layout.unknown, *layout.id)
+    return next((key for key in keys if are_typed_events([typed_by(key, row) for row in sample])), None)
+
+
+def typed_by(key: str, frame: Any) -> Any:
+    if not isinstance(frame, dict):
+        return frame
+    return {"type" if name == key else name: value for name, value in frame.items()}
+
+
 def key_of_pieces(records: list[Any]) -> str | None:
     """Return the key under which seeming records hold pieces of one text, as spaces at their joints show."""
     if len(sample := objects(records[:_ROWS_OF_A_TABLE])) < 2:
@@ -76,6 +114,53 @@ def key_of_pieces(records: list[Any]) -> str | None:
     columns = {key: [row[key] for row in sample if isinstance(row.get(key), str)] for key in keys}
     varying = [key for key, texts in columns.items() if len(set(texts)) > 1]
     return varying[0] if len(varying) == 1 and has_open_joints(columns[varying[0]]) else None
+
+
+def merged_deltas(frames: list[Any]) -> Object | None:
+    """Return the object that ``frames`` send a few fields at a time, if they send nothing else."""
+    deltas = list(takewhile(lambda delta: type(delta) is dict, (dig(frame, "delta") for frame in frames)))
+    if len(deltas) < len(frames) or not layout_of(dict.fromkeys(chain.from_iterable(deltas))).unknown:
+        return None
+    pieces: dict[str, list[Any]] = {}
+    for frame in until_deadline(frames):
+        if shows_run(frame) or fields_of_substance(frame, layout_of(frame), lenient=True) != ["delta"]:
+            return None
+        # Another version is a new attempt.
+        if frame.get("version") == frames[-1].get("version"):
+            for key, piece in frame["delta"].items():
+                pieces.setdefault(key, []).append(piece)
+    return {key: _merged(each) for key, each in pieces.items()}
+
+
+def _merged(pieces: list[Any]) -> Any:
+    if all(isinstance(piece, str) for piece in pieces):
+        return "".join(pieces)
+    if all(isinstance(piece, list) for piece in pieces):
+        return [item for piece in pieces for item in piece]
+    if any(piece != pieces[0] for piece in pieces):
+        raise unreadable({"delta": pieces})
+    return pieces[0]
+
+
+def are_drafts(rows: list[Any]) -> bool:
+    """Tell one object that was sent again each time it grew from the rows of a table."""
+    are_objects = isinstance(rows[0], dict) and rows[0] != rows[-1]
+    return are_objects and all(starmap(_grew_into, until_deadline(pairwise(rows)))) and _has_gaps(rows)
+
+
+def _grew_into(earlier: Any, later: Any) -> bool:
+    if isinstance(earlier, dict) and isinstance(later, dict):
+        return all(key in later and _grew_into(value, later[key]) for key, value in earlier.items())
+    if isinstance(earlier, list) and isinstance(later, list):
+        return len(earlier) <= len(later) and all(map(_grew_into, earlier, later))
+    if isinstance(earlier, str) and isinstance(later, str):
+        return later.startswith(earlier)
+    return earlier in (None, later)
+
+
+def _has_gaps(rows: list[Any]) -> bool:
+    """A row may open like the one before it by chance, but hardly twice, or with fields left unset."""
+    return len(rows) > 2 or len(rows[0]) < len(rows[-1]) or None in rows[0].values()
 
 
 def parsed_from(text: str, record: Any) -> Answer | None:

@@ -10,9 +10,9 @@ from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
 from airflow_consult.contract.adapter.replies._json import Object, data_in
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._stepwise import as_json
+from airflow_consult.contract.adapter.replies._structure.hidden import plain_data
 from airflow_consult.contract.adapter.replies._structure.labels import Span
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress, Progress
-from airflow_consult.contract.adapter.replies._structure.signs import plain_data
 from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form, Turn
 
 
@@ -24,11 +24,14 @@ class Run:
         self.turn = Turn()
         self.result: Any = None
         self.remark: str | None = None
+        # The arguments of a tool through which the agent hands in its answer.
+        self.handed_in: Any = None
         self.structured: Any = None
         self.failure: ManagedAgentError | None = None
         self.wait: ManagedAgentError | None = None
         self.trace_ref: Any = None
         self.used_tool = False
+        self.awaits_tool = False
         self.frame_number = 0
         self._fillers: list[Turn] = []
         self._turn_number = 0
@@ -45,7 +48,8 @@ class Run:
         return self._ended_at is None and self.result is None
 
     def say(self, text: str, channel: Channel, speaker: Object | None = None) -> None:
-        if not text:
+        # Some frameworks put a space between what came before a tool step and what follows it.
+        if not text or (self.used_tool and not self.turn.texts and text.isspace()):
             return
         if speaker and speaker != self._speaker:
             self._change_speaker(speaker, text, channel)
@@ -82,19 +86,20 @@ class Run:
         self._ended_at = self.frame_number
         self._interrupted_speakers.clear()
 
-    def call_tool(self, name: str = "") -> None:
+    def call_tool(self, name: str = "", *, has_result: bool = False) -> None:
         if self.turn.texts:
             # Only the first and the latest are ever compared with the answer.
             self._fillers[1:] = [self.turn]
         self.begin_turn()
         self._interrupted_speakers.clear()
-        self.used_tool, self.structured = True, None
+        self.used_tool, self.awaits_tool, self.structured = True, not has_result, None
         if self.progress and name:
             self.progress.tool(name)
 
     def stop(self, reason: str) -> None:
         if failures.is_tool_stop(reason):
-            self.call_tool()
+            # The reason may come after the tool's result.
+            self.call_tool(has_result=self.used_tool and not self.awaits_tool and not self.turn.texts)
         elif failures.is_stop_reason(reason):
             self.end_turn()
             self.close(Span.RUN)
@@ -157,7 +162,7 @@ class Run:
     def _final(self) -> Answer | None:
         fillers = [filler.text() or "" for filler in self._fillers]
         said = self.turn.text(before=fillers[-1] if fillers else "")
-        result = self.result
+        result = self.handed_in if self.result is None and not self.turn.texts else self.result
         if result is None:
             text = said or (self.remark if said is not None else None)
             return Answer(text) if text else None

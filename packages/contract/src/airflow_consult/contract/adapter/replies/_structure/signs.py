@@ -1,15 +1,12 @@
 """Telling the record of a run, and the bookkeeping around an answer, from ordinary data."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from airflow_consult.contract._runtime.scope import current_scope
-from airflow_consult.contract.adapter.replies._answer import Answer, total_usage
-from airflow_consult.contract.adapter.replies._failures import is_stop_reason, unreadable
-from airflow_consult.contract.adapter.replies._json import Object, data_in, objects, plain_name, respelled
-from airflow_consult.contract.adapter.replies._reasoning import data_answer
-from airflow_consult.contract.adapter.replies._reprs import CLASS, from_repr
-from airflow_consult.contract.adapter.replies._stepwise import as_json
+from airflow_consult.contract.adapter.replies._answer import total_usage
+from airflow_consult.contract.adapter.replies._content import content_of
+from airflow_consult.contract.adapter.replies._failures import is_stop_reason
+from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name, respelled
+from airflow_consult.contract.adapter.replies._reprs import CLASS
 from airflow_consult.contract.adapter.replies._structure.keys import Keys, Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
@@ -21,10 +18,9 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
 )
 
 # A long list shows what it is at either end.
-_ENDS = 3
+ENDS = 3
 _DEEPEST = 6
 _STEP_LISTS = ("trajectory", "intermediatesteps")
-_TELLING_WORDS = ("role", "reason", "tool", "function", "token", "thinking", "thought", "kwargs")
 
 
 def body_keys(layout: Layout) -> Keys:
@@ -50,7 +46,7 @@ def own_fields(value: Object, layout: Layout) -> list[str]:
     if status_of(value, layout).kind is Kind.FOREIGN:
         own += layout.status
     # Without token counts, "usage" may be a customer's usage.
-    own += [key for key in layout.usage if value[key] and not _counts_tokens(value[key])]
+    own += [key for key in layout.usage if value[key] and not counts_tokens(value[key])]
     own += [key for key in layout.stop if isinstance(value[key], str) and not _is_stop(key, value[key])]
     own += [key for key in layout.error if type(value[key]) in (int, float) and value[key]]
     return own
@@ -60,8 +56,16 @@ def sole_field(value: Object, layout: Layout) -> Keys:
     """Return the one key of an object that has only bookkeeping beside it, whatever its name."""
     if body_keys(layout):
         return ()
-    fields = (*own_fields(value, layout), *(key for key in layout.status if isinstance(value[key], dict)))
+    # A "state" is usually a word and "turns" a count, but either may hold the run.
+    holders = (key for key in (*layout.status, *layout.session) if isinstance(value[key], dict | list))
+    fields = (*own_fields(value, layout), *holders)
     return tuple(value) if len(value) == 1 else fields if len(fields) == 1 else ()
+
+
+def chats_in_state(value: Object, layout: Layout) -> list[Any]:
+    """Return the conversations that a state machine keeps in the state beside its result."""
+    states = objects([value[key] for key in layout.status]) if layout.result else []
+    return [state[key] for state in states for key in layout_of(state).history if _is_chat(state[key])]
 
 
 def metadata_of(value: Object, layout: Layout) -> list[Object]:
@@ -72,7 +76,7 @@ def metadata_of(value: Object, layout: Layout) -> list[Object]:
 
 def is_of_a_call(value: Object, layout: Layout) -> bool:
     """Tell whether ``value`` has an id or a count that only a call to an agent would have."""
-    return bool(layout.trace or layout.session) or any(_counts_tokens(value[key]) for key in layout.usage)
+    return bool(layout.trace or layout.session) or any(counts_tokens(value[key]) for key in layout.usage)
 
 
 def says_all_is_well(value: Object, layout: Layout) -> bool:
@@ -88,9 +92,7 @@ def is_step(value: Object, layout: Layout) -> bool:
     """Tell a message, a tool step or a typed event by its own fields."""
     if any(is_filled(value[key]) for key in layout.tool_calls):
         return True
-    if any(value[key] and plain_name(key).endswith(("callid", "useid")) for key in layout.tool_id) and (
-        layout.arguments or layout.result or layout.text or layout.tool_name
-    ):
+    if _has_call_id(value, layout) and (layout.arguments or layout.result or layout.text or layout.tool_name):
         return True
     label, role = label_of(value, layout), role_of(value, layout)
     if label.is_telling or (layout.tool_name and (layout.arguments or layout.tool_id or "input" in value)):
@@ -98,7 +100,9 @@ def is_step(value: Object, layout: Layout) -> bool:
     has_body = bool(layout.text or layout.parts or layout.piece)
     if has_body and (role.is_assistant or any(value[key] in (None, []) for key in layout.tool_calls)):
         return True
-    if has_body and layout.role and role.kind in (Kind.NOTE, Kind.TOOL):
+    # An audit log has entries by the "system" too, with types of its own.
+    is_entry = label.kind is Kind.FOREIGN and content_of(value) is None
+    if has_body and layout.role and role.kind in (Kind.NOTE, Kind.TOOL) and not is_entry:
         return True
     if has_body and is_signed_by_model(value, layout) and is_of_a_call(value, layout):
         return True
@@ -115,6 +119,16 @@ def is_step(value: Object, layout: Layout) -> bool:
     )
 
 
+def is_ticket(value: Object, layout: Layout) -> bool:
+    """Tell a record with fields of its own and a chat between people, one of whom is an "agent"."""
+    lines = [line for key in layout.history for line in objects(value[key])]
+    if len(layout.unknown) < 2 or layout.result or is_of_a_call(value, layout):
+        return False
+    roles = {role_of(line, layout_of(line)).name for line in lines}
+    unsigned = [{key: line[key] for key in line if key not in layout_of(line).role} for line in lines]
+    return roles - {""} == {"agent"} and not shows_run(value | dict.fromkeys(layout.history, unsigned))
+
+
 def opens_stream(frame: Any) -> bool:
     """Tell a frame that only a longer stream would open with."""
     if not isinstance(frame, dict):
@@ -125,13 +139,16 @@ def opens_stream(frame: Any) -> bool:
     return label.is_known and (label.kind is Kind.OPENING or is_question)
 
 
-def shows_run(value: Any, depth: int = _DEEPEST) -> bool:
-    """Tell whether ``value``, or what it holds where a run would, has the signs of one."""
+def shows_run(value: Any, depth: int = _DEEPEST, *, in_record: bool = False) -> bool:
+    """Tell whether ``value``, or what it holds where a run would, has the signs of one.
+
+    :param in_record: Its holder has fields of its own, so types such as "text" and "tool" show nothing.
+    """
     if isinstance(value, list):
-        ends = objects(value if len(value) <= 2 * _ENDS else value[:_ENDS] + value[-_ENDS:])
-        if _are_people(ends):
+        ends = objects(value if len(value) <= 2 * ENDS else value[:ENDS] + value[-ENDS:])
+        if are_people(ends):
             return False
-        return any(shows_run(item, depth) for item in ends) or _are_typed_events(ends)
+        return any(shows_run(item, depth) for item in ends) or (not in_record and are_typed_events(ends))
     if not isinstance(value, dict):
         return False
     layout = layout_of(value)
@@ -144,78 +161,71 @@ def shows_run(value: Any, depth: int = _DEEPEST) -> bool:
         *layout.label,
         *sole_field(value, layout),
     )
-    return depth > 0 and any(shows_run(value[key], depth - 1) for key in inner)
-
-
-def _hides_run(data: Any, text: str) -> bool:
-    """Tell whether there is a message or a tool step anywhere in ``data``, whose JSON is ``text``."""
-    # Searching the text is far quicker than walking the data, and most data has none of these words.
-    lowered = text.lower()
-    if not any(word in lowered for word in _TELLING_WORDS):
-        return False
-    return any(
-        is_step(each, layout) or (body_keys(layout) and (layout.framework or _has_stopped(each, layout)))
-        for each in _objects_in(data)
-        if (layout := layout_of(each))
-    )
-
-
-def plain_data(data: Any) -> Answer:
-    """Return ``data`` as the answer, unless a run is hidden in it."""
-    answer = data_answer(data)
-    # Data that had to be cleaned held a message, or the names of a repr's classes.
-    if isinstance(data, dict | list) and _hides_run(
-        data, answer.text if answer.structured is data else as_json(data)
-    ):
-        raise unreadable(data)
-    return answer
-
-
-def encoded_run(text: str) -> Any:
-    """Return the run or the frame that ``text`` is the JSON of, and ``None`` for a model's own words."""
-    if not shows_run(data := data_in(text)):
-        return None
-    # A model may write a chat or an error as JSON, but it does not count its tokens or say why it stopped.
-    for each in _objects_in(data):
-        layout = layout_of(each)
-        if layout.stop or layout.framework or any(_counts_tokens(each[key]) for key in layout.usage):
-            return data
-    return None
+    is_record = len(own_fields(value, layout)) > 1 and not is_of_a_call(value, layout)
+    return depth > 0 and any(shows_run(value[key], depth - 1, in_record=is_record) for key in inner)
 
 
 def is_filled(value: Any) -> bool:
-    """Tell a list of calls from a setting or a count of them."""
-    return isinstance(value, list | dict | str) and bool(value)
+    """Tell a list of calls from a setting or a count of them, or from an unset field that was printed."""
+    return isinstance(value, list | dict | str) and bool(value) and value not in ("None", "null", "False")
 
 
 def _shows_run_itself(value: Object, layout: Layout) -> bool:
     return (
         is_step(value, layout)
-        or _has_stopped(value, layout)
+        or has_stopped(value, layout)
         or bool(layout.framework and body_keys(layout))
-        or any(_counts_tokens(value[key]) for key in layout.usage)
+        or _is_tagged_message(value)
+        or bool(layout.status and chats_in_state(value, layout))
+        or any(counts_tokens(value[key]) for key in layout.usage)
         or any(
             plain_name(key) in _STEP_LISTS and isinstance(value[key], list | dict) for key in layout.history
         )
     )
 
 
-def _are_people(items: list[Object]) -> bool:
+def _has_call_id(value: Object, layout: Layout) -> bool:
+    names = {plain_name(key) for key in layout.tool_id if value[key]}
+    # A call centre's records have a "call_id" too.
+    if (layout.unknown or layout.speaker) and not (layout.arguments or layout.tool_name):
+        names.discard("callid")
+    return any(name.endswith(("callid", "useid")) for name in names)
+
+
+def _is_tagged_message(value: Object) -> bool:
+    """Tell ``{"Assistant": {...}}``, as Rust writes a variant of an enum."""
+    message = value.get("Assistant")
+    return len(value) == 1 and isinstance(message, dict) and bool(body_keys(layout_of(message)))
+
+
+def _is_chat(history: Any) -> bool:
+    opening = objects(history[:ENDS]) if isinstance(history, list) else []
+    return any(
+        layout.role and body_keys(layout) and role_of(item, layout).is_known
+        for item in opening
+        if (layout := layout_of(item))
+    )
+
+
+def are_people(items: list[Object]) -> bool:
     """Tell a list of staff, which may have an assistant in it. A chat has one word for its model."""
     roles = {role_of(item, layout_of(item)) for item in items}
     return any(role.kind is Kind.FOREIGN for role in roles) or sum(role.is_assistant for role in roles) > 1
 
 
-def _are_typed_events(items: list[Object]) -> bool:
+def are_typed_events(items: list[Object]) -> bool:
     layouts = list(map(layout_of, items))
-    kinds = set(map(lambda item, layout: label_of(item, layout).kind, items, layouts))
-    is_of_a_model = Kind.PIECE in kinds or (Kind.TEXT in kinds and kinds & {Kind.CLOSING, Kind.TOOL})
+    labels = list(map(label_of, items, layouts))
+    kinds = {label.kind for label in labels}
+    # A parcel's history has updates too.
+    has_pieces = any(label.kind is Kind.PIECE and plain_name(label.name) != "update" for label in labels)
+    is_of_a_model = has_pieces or (Kind.TEXT in kinds and kinds & {Kind.CLOSING, Kind.TOOL})
     return (
         bool(is_of_a_model) and min(kinds) > Kind.FOREIGN and len(items) > 1 and any(map(body_keys, layouts))
     )
 
 
-def _has_stopped(value: Object, layout: Layout) -> bool:
+def has_stopped(value: Object, layout: Layout) -> bool:
     if not layout.unknown:
         return any(_is_stop(key, value[key]) for key in layout.stop)
     has_room = body_keys(layout) or len(layout.unknown) == 1
@@ -227,19 +237,5 @@ def _is_stop(key: str, reason: Any) -> bool:
     return plain_name(key) == "finishreason" or is_stop_reason(reason)
 
 
-def _counts_tokens(report: Any) -> bool:
+def counts_tokens(report: Any) -> bool:
     return total_usage(report if isinstance(report, list) else [report]) is not None
-
-
-def _objects_in(data: Any) -> Iterator[Object]:
-    scope, pending = current_scope(), [data]
-    while pending:
-        scope.check()
-        item = pending.pop()
-        if isinstance(item, dict):
-            yield item
-            item = item.values()
-        elif _are_people(objects(item[:_ENDS])):
-            continue
-        inner = (from_repr(each) or encoded_run(each) if isinstance(each, str) else each for each in item)
-        pending += [each for each in inner if isinstance(each, dict | list)]

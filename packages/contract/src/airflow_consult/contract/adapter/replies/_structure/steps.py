@@ -3,12 +3,23 @@
 from typing import Any
 
 from airflow_consult.contract.adapter.replies import _failures as failures
-from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name, string
+from airflow_consult.contract.adapter.replies._json import (
+    Object,
+    data_in,
+    first,
+    objects,
+    plain_name,
+    respelled,
+    string,
+)
+from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
     Label,
     Span,
+    label_of,
+    role_of,
     status_of,
 )
 from airflow_consult.contract.adapter.replies._structure.markers import (
@@ -18,16 +29,12 @@ from airflow_consult.contract.adapter.replies._structure.markers import (
     may_mark_failure,
     stop_reasons,
 )
-from airflow_consult.contract.adapter.replies._structure.messages import (
-    holds_tool_step,
-)
+from airflow_consult.contract.adapter.replies._structure.messages import holds_tool_step
 from airflow_consult.contract.adapter.replies._structure.places import Place
 from airflow_consult.contract.adapter.replies._structure.run import Run
-from airflow_consult.contract.adapter.replies._structure.signs import (
-    body_keys,
-    is_filled,
-    metadata_of,
-)
+from airflow_consult.contract.adapter.replies._structure.signs import body_keys, is_filled, metadata_of
+
+_ANSWERING_TOOLS = ("finalanswer", "finalresult", "finalresponse", "finaloutput")
 
 
 def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Place) -> bool:
@@ -37,14 +44,15 @@ def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Plac
     elif label.kind is Kind.WAITING:
         run.wait = failures.waiting()
     elif is_tool_step(value, layout):
-        run.call_tool(_tool_name(value))
+        _see_tool(run, value, has_result=_is_tool_result(value, layout))
         if status_of(value, layout).kind is Kind.WAITING and not place.is_past:
             run.wait = failures.waiting()
     elif label.kind is Kind.PROMPT:
         if holds_tool_step(value, layout):
-            run.call_tool()
+            run.call_tool(has_result=True)
         elif body_keys(layout):
             run.begin_turn()
+            run.handed_in = None
     elif label.kind is Kind.NOTE:
         _note(run, value, layout, label, place)
     elif label.kind is Kind.REASONING or any(value[key] is True for key in layout.reasoning):
@@ -66,7 +74,7 @@ def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: b
         for key in layout.tool_calls:
             if is_filled(calls := value[key]) and (layout.role or not _have_results(calls)):
                 for call in calls if isinstance(calls, list) else [calls]:
-                    run.call_tool(_tool_name(call))
+                    _see_tool(run, call, has_result=_names_result(key))
     is_piece = place.label.kind is Kind.PIECE or layout.piece
     is_done = _says_done(value, layout)
     if is_done is False:
@@ -84,6 +92,24 @@ def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: b
     for data in (*(value[key] for key in layout.structured), value.get("object")):
         if data and isinstance(data, dict | list):
             run.structured = data
+
+
+def _see_tool(run: Run, step: Any, *, has_result: bool) -> None:
+    name = _tool_name(step)
+    run.call_tool(name, has_result=has_result)
+    has_failed = isinstance(step, dict) and any(step[key] for key in layout_of(step).error)
+    if plain_name(name) in _ANSWERING_TOOLS and not has_failed:
+        run.handed_in = _arguments(step) or run.handed_in
+    elif has_failed or not has_result:
+        run.handed_in = None
+
+
+def _arguments(call: Object) -> Any:
+    """Return what a call passes to its tool, without a field such as "answer" around it."""
+    fields = respelled(call.get("function")) or respelled(call)
+    given = first(fields, "arguments", "args", "input")
+    given = data_in(given) if isinstance(given, str) else given
+    return given[envelope.key] if isinstance(given, dict) and (envelope := envelope_of(given)) else given
 
 
 def _note(run: Run, value: Object, layout: Layout, label: Label, place: Place) -> None:
@@ -109,11 +135,19 @@ def _says_done(value: Object, layout: Layout) -> bool | None:
 
 def _have_results(calls: Any) -> bool:
     """Tell a list of the tools that were used from a list of those to call."""
-    return any(
-        call[key] is not None and plain_name(key).endswith(("result", "output"))
-        for call in objects(calls)
-        for key in call
+    return any(call[key] is not None and _names_result(key) for call in objects(calls) for key in call)
+
+
+def _is_tool_result(step: Object, layout: Layout) -> bool:
+    return (
+        role_of(step, layout).kind is Kind.TOOL
+        or _names_result(label_of(step, layout).name)
+        or _have_results([step])
     )
+
+
+def _names_result(name: str) -> bool:
+    return plain_name(name).removesuffix("s").endswith(("result", "output", "response", "return"))
 
 
 def _note_usage(run: Run, value: Object, layout: Layout, place: Place) -> None:

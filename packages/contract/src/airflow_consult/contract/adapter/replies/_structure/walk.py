@@ -7,6 +7,7 @@ from airflow_consult.contract.adapter.replies._json import Object, objects, plai
 from airflow_consult.contract.adapter.replies._reasoning import revived
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 from airflow_consult.contract.adapter.replies._structure.envelopes import REMARKS, envelope_of
+from airflow_consult.contract.adapter.replies._structure.hidden import encoded_run
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     UNLABELLED,
@@ -17,12 +18,10 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
     parse_label,
     role_of,
 )
-from airflow_consult.contract.adapter.replies._structure.markers import (
-    error_in,
-    is_tool_step,
-)
+from airflow_consult.contract.adapter.replies._structure.markers import error_in, is_tool_step
 from airflow_consult.contract.adapter.replies._structure.messages import (
     are_frames,
+    block_data,
     block_text,
     is_message,
     is_text_block,
@@ -34,7 +33,7 @@ from airflow_consult.contract.adapter.replies._structure.places import Place, as
 from airflow_consult.contract.adapter.replies._structure.run import Run
 from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
-    encoded_run,
+    chats_in_state,
     own_fields,
     shows_run,
     sole_field,
@@ -65,8 +64,11 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
         run.open(own_label.span)
         if own_label.span is not Span.PART:
             run.end_turn()
+    chats = chats_in_state(value, layout)
+    for chat in chats:
+        _walk_history(run, chat, place.at("state"))
     # The text beside a history sums it up.
-    sums_up = any(isinstance(value[key], list | dict) and value[key] for key in layout.history)
+    sums_up = bool(chats) or any(isinstance(value[key], list | dict) and value[key] for key in layout.history)
     for key in layout.history:
         if message := models_message(value, key, layout):
             walk(run, message, as_typed(place.at(key).at(0))._replace(is_assistant=True))
@@ -77,7 +79,7 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
         _walk_choices(run, value[key], as_typed(place.at(key)))
     for key in (*layout.label, *layout.wrapper, *layout.parts, *layout.piece, *layout.text, *layout.result):
         _walk_field(run, value, key, layout, place, sums_up)
-    for key in sole_field(value, layout) if layout.unknown or layout.status else ():
+    for key in sole_field(value, layout) if layout.unknown or layout.status or layout.session else ():
         _walk_tagged(run, key, value[key], place)
     see_ending(run, value, layout, place, sums_up)
     if own_label.kind is Kind.CLOSING:
@@ -117,8 +119,7 @@ def _walk_field(run: Run, value: Object, key: str, layout: Layout, place: Place,
     is_result = key in layout.result and inner.label.kind is not Kind.PIECE
     is_final = (is_result or sums_up or place.closes_run) and place.label.kind is not Kind.OPENING
     if isinstance(said, str) and key not in layout.label:
-        # Beside fields of its own, a body is that of a letter or a car.
-        if plain_name(key) == "body" and layout.unknown:
+        if _is_field_of_a_record(key, layout):
             return
         if is_final and shows_run(printed := from_repr(said)):
             walk(run, printed, inner)
@@ -135,6 +136,12 @@ def _walk_field(run: Run, value: Object, key: str, layout: Layout, place: Place,
             walk(run, said, inner._replace(label=parse_label("final")) if sums_up else inner)
     elif is_result and (sums_up or place.closes_run or not place.path):
         run.conclude(said)
+
+
+def _is_field_of_a_record(key: str, layout: Layout) -> bool:
+    """Beside fields of its own, a "body" is that of a letter or a car, and a "value" that of anything."""
+    is_event = layout.label or layout.role
+    return bool(layout.unknown) and plain_name(key) in (("body",) if is_event else ("body", "value"))
 
 
 def _may_be_data(said: Any, key: str, layout: Layout, place: Place, is_final: bool, sums_up: bool) -> bool:
@@ -207,7 +214,9 @@ def _walk_list(run: Run, items: list[Any], place: Place, *, is_history: bool = F
         if not is_history and (text := block_text(item)) is not None:
             texts.append(text)
             continue
-        if isinstance(item, dict) and (is_history or is_message(item)):
+        if place.is_assistant and (data := block_data(item)):
+            run.conclude(data)
+        elif isinstance(item, dict) and (is_history or is_message(item)):
             layout = layout_of(item)
             if label_of(item, layout).kind in (Kind.NONE, Kind.FOREIGN, Kind.TEXT) and speaks(item, layout):
                 run.begin_turn()
