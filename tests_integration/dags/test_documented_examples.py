@@ -127,17 +127,13 @@ class TestRestrictedAgent:
         assert (buckets.reached(s3), set(buckets.signers(s3))) == ({"acme-reports"}, {"AKIAREADER"})
         assert {sent.method for sent in s3.requests} <= {"GET", "HEAD"}
 
-    def test_a_missing_key_fails_the_task(self, model, s3):
-        from botocore.exceptions import ClientError
-
+    def test_a_missing_key_goes_back_to_the_model(self, model, s3):
         model.script(call("s3_read_key", key="2026-13.txt"))
 
-        [error] = self.run(states={"read_reports": "failed"}).errors["read_reports"]
+        self.run()
 
-        assert isinstance(error, ClientError)
-        assert str(error) == "An error occurred (404) when calling the HeadObject operation: Not Found"
+        assert "An error occurred (404) when calling the HeadObject operation" in model.results[0]
         assert [(sent.method, sent.path) for sent in s3.requests] == [("HEAD", "/acme-reports/2026-13.txt")]
-        assert model.results == []
 
 
 @pytest.mark.usefixtures("common_ai")
@@ -165,7 +161,7 @@ class TestTemplatedPostgresHook:
 
         for customer, order in postgres.ORDERS.items():
             [rows] = model.results_for(f"Summarize this month's orders for {customer}.")
-            assert json.loads(rows) == [list(order)]
+            assert json.loads(rows) == {"columns": ["item", "quantity"], "rows": [list(order)]}
 
     def test_a_variable_chooses_the_connection(self, model, point):
         point("warehouse_production", "acme")
@@ -175,4 +171,4 @@ class TestTemplatedPostgresHook:
 
         airflow.run("documented_operators", "per_environment")
 
-        assert json.loads(*model.results) == [["laser", 7]]
+        assert json.loads(*model.results)["rows"] == [["laser", 7]]

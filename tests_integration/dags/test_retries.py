@@ -5,7 +5,7 @@ import pytest
 from airflow_consult.contract import ManagedAgentInvocationError
 from airflow_consult.devkit.emulators.agentcore import AgentCoreEmulator
 
-from .support import airflow, buckets
+from .support import airflow, buckets, postgres
 from .support.model import call
 
 pytestmark = pytest.mark.usefixtures("common_ai")
@@ -84,3 +84,26 @@ class TestRetryRule:
         run = airflow.run("retries", "retry_rule")
 
         assert (run.tries("review"), run.xcom("review")) == (2, "Covered.")
+
+
+@pytest.mark.usefixtures("s3")
+def test_a_pin_is_rendered_for_each_try(retried):
+    assert retried("hook_built_in_the_task", call("list_keys")).xcom("review") == ["2026-09.txt"]
+
+
+@pytest.mark.skipif(not postgres.binaries(), reason="PostgreSQL is not installed.")
+def test_a_late_insert_is_neither_committed_nor_tried_again(model, connect):
+    from airflow.providers.postgres.hooks.postgres import PostgresHook
+
+    model.script(call("run", sql="insert into orders select pg_sleep(40)::text, 1"))
+    with postgres.server() as port:
+        connect(
+            "warehouse", conn_type="postgres", host="127.0.0.1", port=port, login="analyst", schema="acme"
+        )
+
+        run = airflow.run("retries", "late_write", states={"review": "failed"})
+
+        # The lock would wait for an insert that is still running.
+        PostgresHook("warehouse").run(["set lock_timeout = '10s'", "lock orders"])
+        assert PostgresHook("warehouse").get_first("select count(*) from orders") == (1,)
+    assert run.tries("review") == 1

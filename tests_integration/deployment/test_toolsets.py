@@ -16,7 +16,7 @@ def test_a_mapped_fan_out_gives_each_tenant_its_own_answers(deployment, platform
     for tenant, report in zip(("north", "south"), run.xcoms(), strict=True):
         *answers, row = json.loads(report)
         assert answers == [f"{tenant}: Claim {number}?" for number in range(CONSULTATIONS)]
-        assert json.loads(row) == [tenant]
+        assert json.loads(row) == {"columns": ["name"], "rows": [[tenant]]}
         keys = [invocation.headers["authorization"] for invocation in platforms[tenant].invocations]
         assert keys == [f"Bearer key-of-{tenant}"] * CONSULTATIONS
         assert not platforms[tenant].open_sessions

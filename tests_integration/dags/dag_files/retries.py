@@ -1,7 +1,10 @@
 """Tasks that get a second try: durable ones, and one with a rule on which errors deserve it."""
 
+from functools import partial
+
 from airflow.providers.amazon.aws.hooks.s3 import S3Hook
 from airflow.providers.common.ai.operators.agent import AgentOperator
+from airflow.providers.postgres.hooks.postgres import PostgresHook
 from claims import DAG, on_aws
 
 from airflow_consult.contract import ManagedAgentInvocationError
@@ -41,6 +44,18 @@ add_dag("agent_moved", agent("aws_try_{{ ti.try_number }}", replayable=True), du
 add_dag("hook", hook(), durable=True)
 add_dag("hook_not_replayable", hook(replayable=False), durable=True)
 add_dag("hook_moved", hook("aws_{{ 'default' if ti.try_number > 1 else 'reports_reader' }}"), durable=True)
+add_dag(
+    "late_write", HookToolset(PostgresHook("warehouse"), allowed_methods=["run"], timeout=2), durable=True
+)
+add_dag(
+    "hook_built_in_the_task",
+    HookToolset(
+        partial(S3Hook, aws_conn_id="aws_{{ 'reports_reader' }}"),
+        allowed_methods=["list_keys"],
+        pinned_arguments={"bucket_name": "acme-reports", "prefix": "2026-0{{ 7 + ti.try_number }}"},
+    ),
+    durable=True,
+)
 
 if ExceptionRetryPolicy:
     rule = RetryRule(exception=ManagedAgentInvocationError, action=RetryAction.FAIL)

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class _AsItIs(NamedTuple):
-    function: types.FunctionType
+    function: Any
 
 
 # Code, and signals between threads, hold no tenant's data.
@@ -121,7 +121,8 @@ class _Recorder(pickle.Pickler):
         return len(self.shared) - 1
 
     def reducer_override(self, value: Any) -> Any:
-        kind = self.last_kind = type(value)
+        kind: Any = type(value)
+        self.last_kind = kind
         is_hook = value is self._hook
         if kind in _MADE_ANEW:
             return _MADE_ANEW[kind], ()

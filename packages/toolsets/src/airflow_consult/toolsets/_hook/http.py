@@ -91,7 +91,7 @@ def _confine_session(session: Any, hook: Any) -> None:
 def _confine_aiohttp(hook: Any) -> None:
     """Put our ``run`` just above the provider's, as a subclass may reach that through ``super()``."""
     kind = type(hook)
-    base = next(each for each in kind.__mro__ if each.__module__ == _PROVIDER)
+    base: Any = next(each for each in kind.__mro__ if each.__module__ == _PROVIDER)
 
     async def run(
         self: Any, session: Any = None, *args: Any, extra_options: Any = None, **kwargs: Any

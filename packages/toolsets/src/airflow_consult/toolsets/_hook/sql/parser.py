@@ -6,7 +6,7 @@ import re
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from airflow_consult.toolsets._hook.effects.files import Files
 from airflow_consult.toolsets._hook.effects.naming import Refused
