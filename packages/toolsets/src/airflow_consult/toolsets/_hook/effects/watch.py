@@ -1,6 +1,7 @@
 """Hears a hook's effects through the interpreter's audit events, and stops those that the model named."""
 
 import contextlib
+import functools
 import os
 import re
 import socket
@@ -13,6 +14,7 @@ from urllib.parse import SplitResult, urlsplit
 from weakref import WeakKeyDictionary, WeakSet
 
 from airflow_consult.contract._runtime.scope import current_scope
+from airflow_consult.toolsets._compat.threads import announce_new_threads
 from airflow_consult.toolsets._hook.effects import climbing
 from airflow_consult.toolsets._hook.effects.files import Files
 from airflow_consult.toolsets._hook.effects.hosts import Hosts
@@ -48,9 +50,8 @@ class Watch:
     @contextlib.contextmanager
     def over(self, effects: Effects) -> Iterator[None]:
         """Judge what happens in this block. A refusal is raised even if the hook has swallowed it."""
-        # A listener cannot be removed, so a process that only parses Dags never gets one.
-        if _first_call.acquire(blocking=False):
-            sys.addaudithook(_on_audit_event)
+        with _first_call:  # Or a second call could start before the first has put the listener in.
+            _start_listening()
         self._effects, self.was_interrupted = effects, False
         token = _in_context.set(self)
         _running.add(self)
@@ -150,9 +151,16 @@ _EVENTS: dict[Callable[..., None], str] = {
     Watch._on_connect: "socket.connect socket.sendto",
     Watch._on_line: "ftplib.sendcmd imaplib.send poplib.putline smtplib.send",
     Watch._on_http: "http.client.send",
-    Watch._on_thread: "_thread.start_joinable_thread _thread.start_new_thread",
+    Watch._on_thread: "_thread.start_joinable_thread _thread.start_new_thread airflow_consult.start_thread",
 }
 _HANDLERS = {event: handler for handler, events in _EVENTS.items() for event in events.split()}
+
+
+@functools.cache
+def _start_listening() -> None:
+    """A listener cannot be removed, so a process that only parses Dags never gets one."""
+    sys.addaudithook(_on_audit_event)
+    announce_new_threads()
 
 
 def _url_being_fetched() -> str | None:
