@@ -1,5 +1,6 @@
 """PostgreSQL, and MySQL through both of its drivers."""
 
+import asyncio
 import contextlib
 import json
 import time
@@ -64,17 +65,17 @@ def sleep(hook):
     return "pg_sleep(40)::text" if hook.conn_type == "postgres" else "sleep(40)"
 
 
-def wait_until_idle(hook):
-    """Return once the server runs nothing else. A statement that was not cancelled outlasts this."""
+def wait_until_running(hook, statements):
+    """Wait for the server to run this many others. A statement that was not cancelled outlasts the wait."""
     others = {
         "postgres": "pg_stat_activity where state = 'active' and query <> '' and pid <> pg_backend_pid()",
         "mysql": "information_schema.processlist where info is not null and id <> connection_id()",
     }
     for _ in range(100):
-        if not hook.get_first(f"select count(*) from {others[hook.conn_type]}")[0]:
+        if hook.get_first(f"select count(*) from {others[hook.conn_type]}")[0] == statements:
             return
         time.sleep(0.1)
-    pytest.fail("The server is still running the statement.")
+    pytest.fail(f"The server is not running {statements} statements.")
 
 
 @pytest.mark.parametrize("method", ["get_records", "get_df", "run"])
@@ -207,19 +208,32 @@ def test_a_billion_rows_are_fetched_only_up_to_the_limit(use, hook, method):
     cut = use(hook, method, {"sql": "select * from made a, made b, made c"}, max_result_chars=5000)
     assert len(cut["result"]["rows"]) > 200
     assert "there may be more" in cut["truncated"]
-    wait_until_idle(hook)
+    wait_until_running(hook, 0)
 
 
 def test_a_late_query_is_cancelled_on_the_server(use, hook):
     with pytest.raises(ManagedAgentTimeout):
         use(hook, "get_records", {"sql": f"select {sleep(hook)}"}, timeout=1)
-    wait_until_idle(hook)
+    wait_until_running(hook, 0)
+
+
+def test_a_cancelled_run_cancels_its_query_on_the_server(script, hook):
+    model = script([("get_records", {"sql": f"select {sleep(hook)}"})])
+
+    async def cancel_in_mid_query():
+        run = asyncio.create_task(model.agent(HookToolset(hook, allowed_methods=["get_records"])).run("Go."))
+        await asyncio.to_thread(wait_until_running, hook, 1)
+        run.cancel()
+        await asyncio.wait([run])
+
+    asyncio.run(cancel_in_mid_query())
+    wait_until_running(hook, 0)
 
 
 def test_a_late_insert_is_cancelled_and_invites_no_retry(use, hook):
     insert = {"sql": f"insert into o (note) select {sleep(hook)}"}
     assert use(hook, "run", insert, timeout=1, recoverable=TimeoutError)["outcome"] == "unknown"
-    wait_until_idle(hook)
+    wait_until_running(hook, 0)
     assert count(hook) == 2
 
 

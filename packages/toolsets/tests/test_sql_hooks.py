@@ -95,6 +95,7 @@ def test_the_hook_itself_still_writes(ask, orders):
 
 def test_bad_sql_comes_back_unless_nothing_is_recoverable(ask):
     assert "OperationalError: no such column: nope" in ask("get_records", "select nope")
+    assert "sql is empty" in ask("get_records", " ")
     with pytest.raises(sqlite3.OperationalError):
         ask("get_records", "select nope", recoverable=())
 

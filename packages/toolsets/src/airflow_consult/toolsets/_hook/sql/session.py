@@ -47,9 +47,12 @@ class Session:
     @contextlib.contextmanager
     def standing_in(self, arguments: Mapping[str, Any]) -> Iterator[None]:
         sql = arguments.get("sql", ())
+        statements = list(map(str, sql if isinstance(sql, list | tuple) else [sql]))
+        if "sql" in arguments and not "".join(statements).strip():
+            raise Refused("sql is empty. Give a statement.")
         if self.is_read_only and not has_read_only_mode(type(self._hook)):  # It may send them its own way.
-            for statement in [sql] if isinstance(sql, str) else sql:
-                self._check_query(str(statement))
+            for statement in statements:
+                self._check_query(statement)
         canceller = threading.Thread(target=self._cancel, name="airflow-consult", daemon=True)
         # While a release is due, the caller waits for this thread, and so for the server to stop.
         self._scope.release_later("a statement", self._has_ended.wait, only_on_failure=True)
