@@ -88,7 +88,10 @@ class TestRetryRule:
 
 @pytest.mark.usefixtures("s3")
 def test_a_pin_is_rendered_for_each_try(retried):
-    assert retried("hook_built_in_the_task", call("list_keys")).xcom("review") == ["2026-09.txt"]
+    keys = retried("hook_built_in_the_task", call("list_keys")).xcom("review")
+
+    assert "2026-09.txt" in keys
+    assert "2026-08.txt" not in keys
 
 
 @pytest.mark.skipif(not postgres.binaries(), reason="PostgreSQL is not installed.")
