@@ -30,6 +30,11 @@ _FINISHED = frozenset(
     {"stop", "endturn", "endofturn", "stopsequence", "complete", "completed", "finished", "done", "end"}
     | {"eos", "eostoken"}
 )
+# What any framework's word for a good ending, or for none yet, has in it.
+_HARMLESS = re.compile(
+    r"stop|(?<!un)(finish|success|answer|resolve)|complet|done|final|end|eos|normal|natural|goal|output|text"
+    r"|respon|submit|terminate|tool|handoff|word|^(ok|null|none|unknown|unspecified|pending|)$"
+)
 _FOR_A_TOOL = re.compile(r"(tool|function)(use|calls?|execution|result)")
 _PASSING = re.compile(
     r"throttl|ratelimit|toomanyrequests|resourceexhausted|unavailable|overloaded|deadlineexceeded"
@@ -102,6 +107,16 @@ def stop_failure(reason: Any) -> ManagedAgentError | None:
     if _ABANDONED.search(plain):
         return ManagedAgentInvocationError(f"The agent stopped early ({reason}).", remedy=SEE_LOGS)
     return None
+
+
+def unknown_ending(word: str) -> ManagedAgentError | None:
+    """Return the error for a run that gives its status or its reason to stop in a word that may be bad."""
+    if " " in word or _HARMLESS.search(_bare_reason(word)):
+        return None
+    return ManagedAgentInvocationError(
+        f"The run ended as {word[:80]!r}, which does not show that it went well.",
+        remedy='If it did, bind the agent with reply_format="json", and name its answer with text_key.',
+    )
 
 
 def check_stop(reason: Any) -> None:

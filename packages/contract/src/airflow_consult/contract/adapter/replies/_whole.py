@@ -25,6 +25,7 @@ from airflow_consult.contract.adapter.replies._structure.messages import is_text
 from airflow_consult.contract.adapter.replies._structure.reader import StructuralReader
 from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
+    is_of_a_call,
     is_step,
     is_ticket,
     says_all_is_well,
@@ -114,6 +115,7 @@ def _is_listed_envelope(items: list[Any]) -> bool:
 def _is_unfinished(envelope: Object, layout: Layout) -> bool:
     """Tell an envelope whose text may be no more than a step, as it also says how far the run got."""
     says_how_far = layout.stop or layout.done or layout.partial or layout.tool_calls or layout.meta
+    says_how_far = says_how_far or (layout.status if is_of_a_call(envelope, layout) else ())
     return bool(says_how_far) and any(isinstance(envelope[key], str) for key in body_keys(layout))
 
 

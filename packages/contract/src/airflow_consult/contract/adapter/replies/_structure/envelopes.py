@@ -14,6 +14,7 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     shows_run,
 )
 from airflow_consult.contract.adapter.replies._structure.turns import is_sentence
+from airflow_consult.contract.adapter.replies._structure.words import is_of_a_chat, is_trapping
 
 REMARKS = ("message", "msg")
 
@@ -44,10 +45,12 @@ def envelope_of(value: Object) -> Envelope | None:
     ]
     if not more:
         return Envelope(key, has_more=False)
-    if len(more) > 1 or more[0] in layout.result:
-        return None
     # "approved" beside an amount is a field of a record, where a sentence is an answer.
     said = string(value[key]).strip()
+    if " " in said and set(more) <= set(layout.unknown) and is_from_a_chat_service(value, layout):
+        return Envelope(key, has_more=True)
+    if len(more) > 1 or more[0] in layout.result:
+        return None
     if is_vouched_for:
         is_answer = (is_result and plain_name(key) != "result") or (
             " " in said and (is_result or is_of_a_call(value, layout))
@@ -56,6 +59,16 @@ def envelope_of(value: Object) -> Envelope | None:
         is_aside = more[0] in layout.reasoning or not _makes_a_record(key, value[more[0]])
         is_answer = is_result and is_sentence(said) and is_aside
     return Envelope(key, has_more=True) if said and is_answer else None
+
+
+def is_from_a_chat_service(value: Object, layout: Layout) -> bool:
+    """Tell an object that has a call's id or token counts, and hardly a field that a business would add."""
+    if not is_of_a_call(value, layout):
+        return False
+    own = [key for key in own_fields(value, layout) if key not in layout.unknown or not is_trapping(key)]
+    # Builds and payments have the ids of runs and requests too, but not of conversations.
+    marks = (*layout.session, *layout.trace, *(key for key in layout.usage if key not in own))
+    return len(own) <= (1 if any(map(is_of_a_chat, marks)) else 0)
 
 
 def fields_of_substance(value: Object, layout: Layout, *, lenient: bool) -> list[str]:

@@ -1,16 +1,18 @@
 """Searching all through data for a run, which may be hidden at any depth, or encoded in a string."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._failures import unreadable
-from airflow_consult.contract.adapter.replies._json import Object, data_in, objects
+from airflow_consult.contract.adapter.replies._json import Object, data_in, objects, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 from airflow_consult.contract.adapter.replies._stepwise import as_json
+from airflow_consult.contract.adapter.replies._structure.envelopes import is_from_a_chat_service
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
+from airflow_consult.contract.adapter.replies._structure.markers import failure_in
 from airflow_consult.contract.adapter.replies._structure.signs import (
     ENDS,
     are_people,
@@ -20,8 +22,13 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     is_step,
     shows_run,
 )
+from airflow_consult.contract.adapter.replies._structure.turns import is_sentence
+from airflow_consult.contract.adapter.replies._structure.words import ASSISTANT, PERSON, is_jargon, words_of
 
-_TELLING_WORDS = ("role", "reason", "tool", "function", "token", "thinking", "thought", "kwargs")
+_TELLING_WORDS = (
+    *("role", "reason", "tool", "function", "token", "thinking", "thought", "kwargs"),
+    *("llm", "prompt", "instruction", "gen_ai", "history", "scratchpad", "user", "human"),
+)
 
 
 def plain_data(data: Any) -> Answer:
@@ -48,16 +55,50 @@ def encoded_run(text: str) -> Any:
 
 
 def _hides_run(data: Any, text: str) -> bool:
-    """Tell whether there is a message or a tool step anywhere in ``data``, whose JSON is ``text``."""
+    """Tell whether there is any sign of a run anywhere in ``data``, whose JSON is ``text``."""
+    if _is_unread_reply(data):
+        return True
     # Searching the text is far quicker than walking the data, and most data has none of these words.
     lowered = text.lower()
     if not any(word in lowered for word in _TELLING_WORDS):
         return False
-    return any(
-        is_step(each, layout) or (body_keys(layout) and (layout.framework or has_stopped(each, layout)))
-        for each in _objects_in(data)
-        if (layout := layout_of(each))
+    return _is_dialogue(data) or any(map(_is_of_a_run, _objects_in(data)))
+
+
+def _is_of_a_run(value: Object) -> bool:
+    layout = layout_of(value)
+    return (
+        is_step(value, layout)
+        or bool(body_keys(layout) and (layout.framework or has_stopped(value, layout)))
+        or any((held and is_jargon(key)) or _is_dialogue(held) for key, held in value.items())
     )
+
+
+def _is_unread_reply(data: Any) -> bool:
+    """Tell a chat service's reply that has a sentence or a failure somewhere in it, or an empty answer."""
+    if not isinstance(data, dict):
+        return False
+    layout = layout_of(data)
+    if layout.result and all(data[key] == "" for key in layout.result) and len(layout.unknown) <= 1:
+        return True
+    if not is_from_a_chat_service(data, layout):
+        return False
+    return any(
+        failure_in(each, layout_of(each)) or any(map(is_sentence, map(string, each.values())))
+        for each in _objects_in(data)
+    )
+
+
+def _is_dialogue(lines: Any) -> bool:
+    """Tell a list in which one line is a person's and another a model's, under whatever keys."""
+    if not isinstance(lines, list):
+        return False
+    rows = [line.values() if isinstance(line, dict) else line for line in lines[: 2 * ENDS]]
+    cells = [cell for row in rows if not isinstance(row, str) and isinstance(row, Iterable) for cell in row]
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    speakers = {words_of(text)[-1:] for text in texts if " " not in text}
+    has_both = all(any((name,) in speakers for name in side) for side in (PERSON, ASSISTANT))
+    return has_both and any(map(is_sentence, texts))
 
 
 def _objects_in(data: Any) -> Iterator[Object]:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from airflow_consult.contract.adapter.replies._json import Object, plain_name
+from airflow_consult.contract.adapter.replies._structure.words import QUALIFIERS, vocabulary, words_of
 
 Keys = tuple[str, ...]
 
@@ -54,33 +55,36 @@ class Layout(NamedTuple):
     meta: Keys
     incidental: Keys
     unknown: Keys
+    # Those of the unknown keys whose words speak of trouble.
+    ominous: Keys
 
 
 # Patterns of names in lower case, without separators. The first to match decides.
 _PATTERNS = {
-    "label": r"(sub|event|message|msg|content|block|chunk|item|step)?type|(event|part|partdelta)?kind|event"
-    r"|eventname|class|classname|object|phase|channel",
+    "label": r"(sub|event|message|msg|content|block|chunk|item|step|response|output|part)?type"
+    r"|(event|part|partdelta)?kind|event|eventname|class|classname|object|phase|channel",
     "role": r"role|roletype",
     "speaker": r"source|author(name)?|sender(name)?|speaker|from|agent(name)?|node(name)?|langgraphnode",
     "message_id": r"(full)?(message|msg)id|trackingid",
     "id": r"id|uuid|name",
-    "status": r"(run|exit|execution)?status|state|outcome",
+    "status": r"(exit|execution)?status|state|outcome",
     "code": r"code|(http)?statuscode|httpstatus|apierrorstatus",
-    "success": r"(is)?success(ful)?|ok|succeeded",
-    "error": r"(is|has|last)?error|err|error(message|msg|text|description)|exception|errors|failure",
-    "error_name": r"(error|exception|original)(type|code|name|class)",
-    "error_detail": r"details?|reason|cause|traceback|stack(trace)?|retryable|retryafter\w*|param|hint"
+    "success": r"success(ful)?|ok|succeeded",
+    "error": r"err(or)?(message|msg|text|description)?|exception|errors|failure(reason|message)?",
+    "error_name": r"(err|error|exception|original)(type|code|name|class)",
+    "error_detail": r"details?|reason|cause|traceback|stack(trace\w*)?|retryable|retryafter\w*|param|hint"
     r"|errordetails?|isretryable",
-    "stop": r"(\w*finish(ed)?|stop(ped)?|done|end|block|termination|terminal|exit|completion)reasons?",
-    "alarm": r"(is|was)?(truncated|blocked|filtered|aborted|cancell?ed|interrupted|paused|refused)|timedout"
-    r"|refusal|tripwire|guardrail(triggered|intervened)|(is)?incomplete|(is|has)failed"
+    "stop": r"(\w*finish(ed)?|stop(ped)?|done|end|block|termination|terminal|exit|completion)reasons?"
+    r"|(stop|finish)(type|cause)",
+    "alarm": r"truncated|blocked|filtered|aborted|cancell?ed|interrupted|paused|refused|timedout|refusal"
+    r"|tripwire|guardrail(triggered|intervened)|incomplete|(is|has)failed"
     r"|(max(turns|steps|iterations|tokens)|(turn|step|token)?limit)(reached|exceeded)",
     "waiting": r"interrupt(ion)?s?|(pending|requires?|needs|awaiting)(approvals?|confirmation|action|input)"
     r"|requiredaction|approvalrequ(ired|ests?)|userinputrequests|returncontrol"
     r"|(deferred|pending)tool(use|call|request|approval)?s?",
-    "done": r"done|(is)?final|(is)?last|finished|(is)?complete|isfinalanswer|turncomplete",
-    "partial": r"(is)?partial",
-    "usage": r"(total|token|models?|accumulated|llm)?usage(metadata|details|stats)?|metrics|tokens",
+    "done": r"done|final|last|finished|completed?|isfinalanswer",
+    "partial": r"partial",
+    "usage": r"(token|models|accumulated)?usage(metadata|details|stats)?|metrics|tokens",
     "tool_id": r"(parent)?(tool(call|use)?|(function)?call)id|observations?",
     "tool_name": r"(tool|function|toolcall)name|tool",
     "tool_calls": r"(current|invalid)?(tool|func|function)(call|use|request|result|response|return|invocation"
@@ -88,15 +92,15 @@ _PATTERNS = {
     r"|codeexecutionresult|(?!parallel|max|num|total)\w+toolcalls",
     "arguments": r"arg(ument)?s|toolinput|toolargs|parameters",
     "reasoning": r"(redacted)?(reasoning|thinking|thoughts?)(content|text|delta|details|steps)?|toolplan",
-    "piece": r"delta|chunk|token|(text|content)(delta|chunk)|delta(text|content)",
+    "piece": r"delta|chunk|token|(answer|text)piece|(delta|chunk)(text|content)",
     "result": r"result|output|response|answer|reply|completion|generation|finaltext|finalmessage"
-    r"|(final|full|agent|assistant|ai|bot|llm|model)(answer|output|response|result|reply)"
-    r"|(output|full|response|generated|answer)text|fullcontent|(assistant|ai|agent|bot)message",
+    r"|full(answer|output|response|result|reply|text|content)|(output|response|generated|answer|reply)text"
+    r"|(assistant|ai|agent|bot)message",
     "text": r"text|content|message|msg|raw",
     "structured": r"structured(output|response|content|data)?|jsondict|pydantic|(output)?parsed",
     "parts": r"parts?|contents|(content)?blocks?|items",
-    "history": r"(new|all|inner|chat|output|response)?messages|msgs|(intermediate)?steps|events"
-    r"|(new|generated)items|tasksoutput|(chat|message|conversation)?history|trajectory|responses|outputs"
+    "history": r"(new|inner)?messages|msgs|(intermediate)?steps|events"
+    r"|(new|generated)items|tasksoutput|history|trajectory|responses|outputs"
     r"|conversation",
     "choices": r"choices|candidates|generations|completions|replies|results",
     "wrapper": r"data|payload|body|value|(raw)?item|kwargs|(last|chat|output|response)message"
@@ -106,7 +110,7 @@ _PATTERNS = {
     "session": r"\w*(session|thread|conversation|correlation|execution|context|span|actor|agent|turn|chat)id"
     r"|\w*tokens|\w*tokencount|(prompt)?evalcount|tokensused|(num)?turns?|toolsused|totalcostusd",
     "bookkeeping": r"(ai)?model(id|name|version|used|provider)?|timestamp|ts|input|prompt|headers"
-    r"|agent\w+|framework|provider(name)?|runtime\w*|sequence(number)?|seq|progress|percent|step(number)?"
+    r"|framework|provider(name)?|runtime\w*|sequence(number)?|seq|progress|percent|step(number)?"
     r"|(latency|elapsed|(processing|execution|response)time)\w*|duration(api)?(ms|s|sec|secs|seconds)"
     r"|jsonrpc|isbase64encoded|systemfingerprint|logprobs|stopsequence|(content|choice|output|chunk)index",
     "meta": r"(response|provider)?meta(data)?|(generation)?info|stepresult|incompletedetails|promptfeedback"
@@ -114,9 +118,18 @@ _PATTERNS = {
     "incidental": r"(user|task|job|tenant|event|parent)id|(created|updated|started|completed|finished)(at)?"
     r"|time|(api|schema|protocol)?version|region|env(ironment)?|index|duration|attempts?|iterations?|cached"
     r"|warnings|annotations",
-    "unknown": r".*",
 }
 _USES = [(use, re.compile(pattern)) for use, pattern in _PATTERNS.items()]
+# These mean something else once qualified: a "model_name" is no id, and an "agent_type" labels no frame.
+_NEVER_QUALIFIED = vocabulary(
+    "label speaker id code error_detail arguments parts choices wrapper bookkeeping meta incidental"
+)
+_TROUBLE = re.compile(
+    r"\b(err|error|exception|failure|fault)( (reason|message|msg|info|details?))?$"
+    r"|\b(failed|blocked|filtered|flagged|refused|truncated|aborted|cancell?ed|interrupted|paused|stuck"
+    r"|a?waiting|exceeded|exhausted|reached|hit max)\b"
+)
+_SETTING = vocabulary("on if when include allow ignore raise show handle")
 _MOST_KEYS_CACHED = 100
 
 
@@ -127,15 +140,36 @@ def layout_of(value: Object) -> Layout:
 
 
 def _layout(keys: Keys) -> Layout:
-    found: dict[str, list[str]] = {use: [] for use in _PATTERNS}
+    found: dict[str, list[str]] = {use: [] for use in Layout._fields}
     for key in keys:
-        found[_use(plain_name(key))].append(key)
+        found[_use(key)].append(key)
+    found["ominous"] = list(filter(_is_ominous, found["unknown"]))
     return Layout(**{use: tuple(each) for use, each in found.items()})
 
 
 @lru_cache(maxsize=4096)
-def _use(name: str) -> str:
-    return next(use for use, pattern in _USES if pattern.fullmatch(name))
+def _use(key: str) -> str:
+    """Return what ``key`` is for: by its whole name, or else by what follows its qualifiers."""
+    if use := _use_of_name(plain_name(key)):
+        return use
+    words = words_of(key)
+    for count in range(1, len(words)):
+        if words[count - 1] not in QUALIFIERS:
+            break
+        if (use := _use_of_name("".join(words[count:]))) and use not in _NEVER_QUALIFIED:
+            return use
+    return "bookkeeping" if words[:1] == ("agent",) else "unknown"
+
+
+def _use_of_name(name: str) -> str | None:
+    return next((use for use, pattern in _USES if pattern.fullmatch(name)), None)
+
+
+@lru_cache(maxsize=4096)
+def _is_ominous(key: str) -> bool:
+    """Tell ``hit_max_turns`` or ``parse_error`` from a setting such as ``stop_on_error``."""
+    words = words_of(key)
+    return bool(_TROUBLE.search(" ".join(words))) and _SETTING.isdisjoint(words)
 
 
 _cached_layout = lru_cache(maxsize=1024)(_layout)

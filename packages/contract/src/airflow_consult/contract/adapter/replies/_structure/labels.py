@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from airflow_consult.contract.adapter.replies._json import Object, first, plain_name, string
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
+from airflow_consult.contract.adapter.replies._structure.words import ASSISTANT, PERSON, vocabulary, words_of
 
 
 class Kind(IntEnum):
@@ -52,54 +53,49 @@ class Label(NamedTuple):
     is_assistant: bool = False
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
 _KINDS = {
-    Kind.WAITING: _words(
+    Kind.WAITING: vocabulary(
         "approval interrupt interrupted paused suspended confirmation permission elicitation required"
         " requires awaiting waiting needs clarification hitl"
     ),
-    Kind.TOOL: _words(
+    Kind.TOOL: vocabulary(
         "tool tools toolcall function mcp handoff action observation search retry command plugin skill"
     ),
-    Kind.BLOCKED: _words("tripwire refusal refused blocked filtered intervened tripped"),
-    Kind.FAILURE: _words(
+    Kind.BLOCKED: vocabulary("tripwire refusal refused blocked filtered intervened tripped"),
+    Kind.FAILURE: vocabulary(
         "error errored failed failure fail fatal exception cancelled canceled abort aborted timeout timed"
         " busy throttled overloaded unavailable limited limit max exceeded incomplete truncated expired"
-        " stuck halted killed exhausted"
+        " stuck halted killed exhausted crash crashed panic"
     ),
-    Kind.REASONING: _words("think thinking thought thoughts reasoning plan planning analysis commentary"),
-    Kind.PROMPT: _words("user human"),
-    Kind.NOTE: _words(
+    Kind.REASONING: vocabulary("think thinking thought thoughts reasoning plan planning analysis commentary"),
+    Kind.PROMPT: PERSON,
+    Kind.NOTE: vocabulary(
         "status progress log debug trace info ping heartbeat keepalive metadata usage warning system"
         " developer source sources citation citations annotation working processing running pending queued"
         " accepted submitted starting"
     ),
-    Kind.CLOSING: _words("final result complete completed done end ended stop finish finished idle"),
-    Kind.OPENING: _words("start started begin created init"),
-    Kind.PIECE: _words("delta chunk token partial stream streaming update"),
-    Kind.TEXT: _words(
+    Kind.CLOSING: vocabulary("final result complete completed done end ended stop finish finished idle"),
+    Kind.OPENING: vocabulary("start started begin created init"),
+    Kind.PIECE: vocabulary("delta chunk token partial stream streaming update"),
+    Kind.TEXT: vocabulary(
         "text message content response answer output reply assistant ai item data completion success"
-        " succeeded ok artifact structured"
+        " succeeded successful fulfilled answered ok artifact structured"
     ),
 }
-_RESUMED = _words("response responded resolved granted approved completed")
+_RESUMED = vocabulary("response responded resolved granted approved completed")
 _ASKS_FOR_INPUT = [
-    _words(each) for each in ("input requested", "require confirm", "ask user", "ask human", "request info")
+    vocabulary(each)
+    for each in ("input requested", "require confirm", "ask user", "ask human", "request info")
 ]
-_ASSISTANT = _words("assistant ai bot chatbot")
-_PART = _words("text content block part item artifact")
-_TURN = _words("message step turn model llm response prompt")
-_TELLING = _words("delta chunk tool function assistant ai agent llm reasoning thinking text artifact")
-_NEUTRAL = _words(
+_PART = vocabulary("text content block part item artifact")
+_TURN = vocabulary("message step turn model llm response prompt")
+_TELLING = vocabulary("delta chunk tool function assistant ai agent llm reasoning thinking text artifact")
+_NEUTRAL = vocabulary(
     "event run agent team crew chat raw call calls use client new on added input request requested execution"
     " return session generation workflow invocation before after available arguments args in out role"
-    " thread conversation"
+    " task thread conversation invoke invoked called executed received"
 )
-_KNOWN = _NEUTRAL.union(_PART, _TURN, _ASSISTANT, _RESUMED, *_KINDS.values())
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_KNOWN = _NEUTRAL.union(_PART, _TURN, ASSISTANT, _RESUMED, *_KINDS.values())
 _PACKAGE_OR_PARAMETER = re.compile(r"^(?:[a-z0-9_]+\.){2,}(?=[A-Z])|\[.*")
 _LONGEST = 120
 
@@ -107,9 +103,9 @@ UNLABELLED = Label(Kind.NONE)
 _SPEAKERS = {
     **{
         name: Label(Kind.TEXT, name, is_known=True, is_assistant=True)
-        for name in (*_ASSISTANT, "model", "agent")
+        for name in (*ASSISTANT, "model", "agent")
     },
-    **dict.fromkeys(("user", "human"), Label(Kind.PROMPT, is_known=True)),
+    **dict.fromkeys(PERSON, Label(Kind.PROMPT, is_known=True)),
     **dict.fromkeys(("system", "developer"), Label(Kind.NOTE, "system", is_known=True)),
     **dict.fromkeys(("tool", "tools", "function", "ipython"), Label(Kind.TOOL, is_known=True)),
 }
@@ -119,7 +115,8 @@ def label_of(value: Object, layout: Layout) -> Label:
     """Return what the type of ``value`` says that it is."""
     found = UNLABELLED
     for key in layout.label:
-        name = value[key]
+        # An enum may be sent as its number.
+        name = str(value[key]) if type(value[key]) is int else value[key]
         if isinstance(name, str) and (label := parse_label(name[:_LONGEST])).kind > found.kind:
             # A content type may be a media type or a class of the author's, which says nothing of the frame.
             is_format = label.kind is Kind.FOREIGN and plain_name(key) == "contenttype"
@@ -147,13 +144,15 @@ def role_of(value: Object, layout: Layout) -> Label:
         if name := _role_name(value[key]):
             return _speaker(name[:_LONGEST])
     for key in layout.speaker:
-        if (label := _SPEAKERS.get(string(value[key]).lower())) and not label.is_assistant:
+        if isinstance(speaker := value[key], dict) and (role := string(speaker.get("role"))):
+            return _speaker(role[:_LONGEST])
+        if (label := _SPEAKERS.get(string(speaker).lower())) and not label.is_assistant:
             return label
     return UNLABELLED
 
 
 def is_signed_by_model(value: Object, layout: Layout) -> bool:
-    return any(string(value[key]).lower() in _ASSISTANT for key in layout.speaker)
+    return any(string(value[key]).lower() in ASSISTANT for key in layout.speaker)
 
 
 def _role_name(role: Any) -> str:
@@ -171,7 +170,7 @@ def _speaker(name: str) -> Label:
 
 @lru_cache(maxsize=1024)
 def parse_label(name: str) -> Label:
-    words = frozenset(word.lower() for word in _WORD.findall(_PACKAGE_OR_PARAMETER.sub("", name)))
+    words = frozenset(words_of(_PACKAGE_OR_PARAMETER.sub("", name)))
     is_known = bool(words) and words <= _KNOWN
     return Label(
         _kind(words, is_known),
@@ -179,7 +178,7 @@ def parse_label(name: str) -> Label:
         Span.PART if words & _PART else Span.TURN if words & _TURN else Span.RUN,
         is_known,
         is_telling=is_known and len(words) > 1 and not words.isdisjoint(_TELLING),
-        is_assistant=not words.isdisjoint(_ASSISTANT),
+        is_assistant=not words.isdisjoint(ASSISTANT),
     )
 
 

@@ -31,6 +31,7 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     own_fields,
     shows_run,
 )
+from airflow_consult.contract.adapter.replies._structure.words import is_trapping, words_of
 
 # Agent Engine may give a gRPC status by its number.
 _GRPC_STATUS = {
@@ -40,6 +41,8 @@ _GRPC_STATUS = {
     14: "UNAVAILABLE",
 }
 _EXCEPTIONS = ("Error", "Exception")
+_MAY_SAY_WHY = ("reason", "stop", "finish")
+_ALL_IS_WELL = ("0", "200", "ok", "success")
 _SAY_NOTHING = ("error", "failed", "failure", "success")
 _IF_DATA = 'If this reply is the agent\'s verdict on something else, bind it with reply_format="json".'
 
@@ -50,6 +53,9 @@ def stop_reasons(value: Object, layout: Layout) -> Iterator[str]:
         reason = value[key]
         for each in reason[-1:] if isinstance(reason, list) else [reason]:
             yield from filter(None, map(string, each.values() if isinstance(each, dict) else [each]))
+    if label_of(value, layout).kind is Kind.CLOSING or is_of_a_call(value, layout):
+        fields = respelled(value)
+        yield from filter(failures.is_stop_reason, (fields.get(name, "") for name in _MAY_SAY_WHY))
     for meta in metadata_of(value, layout):
         inner = layout_of(meta)
         yield from stop_reasons(meta, inner)
@@ -72,6 +78,9 @@ def failure_in(value: Object, layout: Layout) -> ManagedAgentError | None:
     for key in layout.alarm:
         if value[key] is True or is_filled(value[key]):
             return _alarm(key)
+    for key in layout.ominous:
+        if value[key] is True or (is_filled(value[key]) and words_of(key)[-1][-2:] not in ("ed", "ng")):
+            return _alarm(key, value[key])
     stopped = next(filter(None, map(failures.stop_failure, stop_reasons(value, layout))), None)
     if label.kind is Kind.FAILURE or _states_error(value, layout):
         is_vague = stopped is None or plain_name(next(stop_reasons(value, layout))) == "error"
@@ -117,6 +126,9 @@ def may_mark_failure(value: Object, layout: Layout) -> bool:
         or layout.success
         or layout.stop
         or layout.alarm
+        or layout.ominous
+        or layout.session
+        or layout.usage
         or layout.waiting
         or layout.meta
         or layout.error_detail
@@ -144,18 +156,23 @@ def is_tool_step(value: Object, layout: Layout) -> bool:
 
 def _is_servers_error(value: Object, layout: Layout) -> bool:
     """Tell the forms in which web frameworks state an error without a key of that name."""
+    fields = respelled(value)
     if len(layout.unknown) > 2:
         return False
-    fields = respelled(value)
+    if layout.text and _is_exception(string(first(fields, "name", "classname")).rpartition(".")[2]):
+        return True
     code = first(fields, "status", "code")
     has_code = type(code) is int and code not in (0, 200)
     if "data" in fields and not fields["data"]:
         return bool(objects(fields.get("errors")) or (has_code and layout.text))
+    is_bare = layout.trace and layout.text and not (layout.result or layout.wrapper or layout.unknown)
+    if is_bare and str(fields.get("code") or 0).lower() not in _ALL_IS_WELL:
+        return True
     if "detail" in fields:
         is_alone = not (layout.unknown or layout.id or layout.label or layout.status or body_keys(layout))
         # RFC 9457's problem details have a title and a status too.
         return is_alone or ("title" in fields and has_code and code >= 400)
-    return bool(layout.text and _is_exception(string(fields.get("name"))))
+    return False
 
 
 def _is_exception(name: str) -> bool:
@@ -166,6 +183,9 @@ def _is_about_the_call(value: Object, layout: Layout, own: list[str], vouched_fo
     """Weigh how plainly ``value`` says "error" against how much else it has to say."""
     label = max(label_of(value, layout), status_of(value, layout))
     has_error = any(_is_error(key, value[key]) for key in layout.error)
+    # A record of a failure has no place for an answer.
+    if has_error and layout.result and not any(value[key] for key in layout.result):
+        return sum(not is_trapping(key) for key in own) <= 1
     if _is_plainly_an_error(value, layout, label, has_error):
         return len(own) <= 1 or is_of_a_call(value, layout)
     if vouched_for and not has_error:
@@ -193,7 +213,8 @@ def _is_tag(value: Any) -> bool:
 
 def _is_error(key: str, said: Any) -> bool:
     # A list of errors is what a checker finds; a run that has one also says that it failed.
-    return (said is True or is_filled(said)) and plain_name(key) != "errors"
+    is_set = said is True or (is_filled(said) and string(said).lower() not in _ALL_IS_WELL)
+    return is_set and not plain_name(key).endswith("errors")
 
 
 def _states_error(value: Object, layout: Layout) -> bool:
@@ -208,7 +229,11 @@ def _states_error(value: Object, layout: Layout) -> bool:
     return failed and bool(layout.text or layout.result or layout.error_detail or layout.wrapper)
 
 
-def _alarm(key: str) -> ManagedAgentError:
+def _alarm(key: str, said: Any = None) -> ManagedAgentError:
+    """Return the error that the name of a flag stands for, or that of a field which says more."""
+    if isinstance(said, str | dict):
+        stated = {"error": said, "error_type": key}
+        return _stated(stated, layout_of(stated))
     kind = parse_label(key).kind
     if kind is Kind.BLOCKED:
         return failures.blocked(key)

@@ -55,6 +55,6 @@ def _counters(frame: Any) -> list[str]:
     if not isinstance(frame, dict):
         return []
     layout = layout_of(frame)
-    unknown = layout.unknown if body_keys(layout) else ()
+    unknown = set(layout.unknown) - set(layout.ominous) if body_keys(layout) else ()
     keys = (*layout.bookkeeping, *layout.incidental, *unknown, *(() if layout.role else layout.id))
     return [key for key in keys if not isinstance(frame[key], dict | list)]

@@ -18,6 +18,7 @@ from airflow_consult.contract.adapter.replies._structure.progress import OnProgr
 from airflow_consult.contract.adapter.replies._structure.records import (
     Tables,
     are_drafts,
+    are_unknown_events,
     as_event,
     is_note,
     is_record,
@@ -25,6 +26,7 @@ from airflow_consult.contract.adapter.replies._structure.records import (
     key_of_types,
     merged_deltas,
     parsed_from,
+    prose_in,
     typed_by,
 )
 from airflow_consult.contract.adapter.replies._structure.run import Run
@@ -69,6 +71,8 @@ class StructuralReader:
         elif is_record(frame) and not self._has_text(frame) and not self._is_like_an_event(frame):
             self._records.append(frame)
             self.tables.count(frame)
+            if run.turn.texts:
+                run.turn.overhear(prose_in(frame))
         elif frame is not None:
             self._walk(frame)
 
@@ -160,6 +164,8 @@ class StructuralReader:
         for frame in until_deadline(self._examined):
             if failure := error_in(frame):
                 raise failure
+        if are_unknown_events(self._examined):
+            return []
         if events and (self.run.used_tool or not all(map(is_note, events))):
             return []
         notes = {id(frame) for frame in until_deadline(self._examined) if is_note(frame)}

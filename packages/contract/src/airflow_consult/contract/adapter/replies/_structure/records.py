@@ -27,8 +27,10 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     sole_field,
 )
 from airflow_consult.contract.adapter.replies._structure.turns import has_open_joints
+from airflow_consult.contract.adapter.replies._structure.words import vocabulary, words_of
 
 _ROWS_OF_A_TABLE = 100
+_KINDS_OF_EVENT = vocabulary("tool llm delta chunk thinking thought reasoning")
 _FIELD_MARK = re.compile(r"(?:<|\[\[ ## )(\w+)")
 
 
@@ -79,6 +81,30 @@ def is_note(frame: Any) -> bool:
     if kind > Kind.FOREIGN:
         fields -= {*layout.label, *layout.status, *layout.text}
     return not fields
+
+
+def prose_in(record: Any) -> str:
+    """Return the longest text that ``record`` has in a field of its own, or under its "data"."""
+    if not isinstance(record, dict):
+        return ""
+    inner = (prose_in(record[key]) for key in layout_of(record).wrapper)
+    texts = (text for text in (*record.values(), *inner) if isinstance(text, str) and " " in text)
+    return max(texts, key=len, default="")
+
+
+def are_unknown_events(frames: list[Any]) -> bool:
+    """Tell frames of several kinds that carry text, of which only some may be the answer, from a table."""
+    rows = objects(frames[:_ROWS_OF_A_TABLE])
+    if not any(map(prose_in, rows)):
+        return False
+    layouts = list(map(layout_of, rows))
+    kinds = {
+        label_of(row, layout).name for row, layout in zip(rows, layouts, strict=True) if not is_note(row)
+    }
+    if len(kinds) > 1 and not any(layout.unknown or layout.id for layout in layouts):
+        return True
+    tags = (tag for row in rows for tag in row.values() if isinstance(tag, str) and " " not in tag)
+    return any(_KINDS_OF_EVENT.intersection(words_of(tag)) for tag in tags)
 
 
 def as_event(frame: Any) -> Any:

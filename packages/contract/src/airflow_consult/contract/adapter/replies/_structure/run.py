@@ -29,6 +29,8 @@ class Run:
         self.structured: Any = None
         self.failure: ManagedAgentError | None = None
         self.wait: ManagedAgentError | None = None
+        # Set while the latest word on how the run stands is one that we do not know.
+        self.doubt: ManagedAgentError | None = None
         self.trace_ref: Any = None
         self.used_tool = False
         self.awaits_tool = False
@@ -103,6 +105,7 @@ class Run:
         elif failures.is_stop_reason(reason):
             self.end_turn()
             self.close(Span.RUN)
+            self.turn.has_stopped = True
 
     def open(self, span: Span) -> None:
         self._widest_opened = max(span, self._widest_opened or span)
@@ -134,7 +137,7 @@ class Run:
         self._usage.setdefault(place, {})[self._turn_number] = report
 
     def check_finished(self) -> None:
-        if failure := self.failure or self.wait:
+        if failure := self.failure or self.wait or self.doubt:
             raise failure
         if self._is_open and self.turn.texts:
             raise failures.cut_short()
@@ -146,7 +149,8 @@ class Run:
         if self.structured is not None:
             data = data_answer(self.structured)
             # Other text beside structured output is only the framework's word that it made some.
-            is_spelled_out = found and data_in(found.text) == data.structured
+            fields = list(data.structured.values()) if isinstance(data.structured, dict) else []
+            is_spelled_out = found and (data_in(found.text) == data.structured or fields == [found.text])
             found = Answer(found.text, structured=data.structured) if found and is_spelled_out else data
         return found and found.of_run(self.usage(), self.trace_ref)
 
@@ -164,6 +168,8 @@ class Run:
         said = self.turn.text(before=fillers[-1] if fillers else "")
         result = self.handed_in if self.result is None and not self.turn.texts else self.result
         if result is None:
+            if said and self.turn.is_in_doubt(said):
+                return None
             text = said or (self.remark if said is not None else None)
             return Answer(text) if text else None
         if not isinstance(result, str):

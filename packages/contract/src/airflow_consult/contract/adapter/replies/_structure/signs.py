@@ -13,6 +13,7 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
     Span,
     is_signed_by_model,
     label_of,
+    parse_label,
     role_of,
     status_of,
 )
@@ -175,7 +176,7 @@ def _shows_run_itself(value: Object, layout: Layout) -> bool:
         is_step(value, layout)
         or has_stopped(value, layout)
         or bool(layout.framework and body_keys(layout))
-        or _is_tagged_message(value)
+        or _is_tagged_step(value, layout)
         or bool(layout.status and chats_in_state(value, layout))
         or any(counts_tokens(value[key]) for key in layout.usage)
         or any(
@@ -192,10 +193,16 @@ def _has_call_id(value: Object, layout: Layout) -> bool:
     return any(name.endswith(("callid", "useid")) for name in names)
 
 
-def _is_tagged_message(value: Object) -> bool:
-    """Tell ``{"Assistant": {...}}``, as Rust writes a variant of an enum."""
-    message = value.get("Assistant")
-    return len(value) == 1 and isinstance(message, dict) and bool(body_keys(layout_of(message)))
+def _is_tagged_step(value: Object, layout: Layout) -> bool:
+    """Tell ``{"Assistant": {...}}`` or ``{"toolUseEvent": {...}}``, as a variant of a union is written."""
+    if (
+        len(layout.unknown) != 1
+        or body_keys(layout)
+        or not isinstance(body := value[layout.unknown[0]], dict)
+    ):
+        return False
+    tag = layout.unknown[0]
+    return parse_label(str(tag)).is_telling or (tag == "Assistant" and bool(body_keys(layout_of(body))))
 
 
 def _is_chat(history: Any) -> bool:

@@ -32,7 +32,12 @@ from airflow_consult.contract.adapter.replies._structure.markers import (
 from airflow_consult.contract.adapter.replies._structure.messages import holds_tool_step
 from airflow_consult.contract.adapter.replies._structure.places import Place
 from airflow_consult.contract.adapter.replies._structure.run import Run
-from airflow_consult.contract.adapter.replies._structure.signs import body_keys, is_filled, metadata_of
+from airflow_consult.contract.adapter.replies._structure.signs import (
+    body_keys,
+    is_filled,
+    is_of_a_call,
+    metadata_of,
+)
 
 _ANSWERING_TOOLS = ("finalanswer", "finalresult", "finalresponse", "finaloutput")
 
@@ -85,6 +90,8 @@ def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: b
         run.expect_stop()
     for reason in reasons:
         run.stop(reason)
+    if not place.is_past and (endings := reasons or _unknown_statuses(value, layout, place)):
+        run.doubt = next(filter(None, map(failures.unknown_ending, endings)), None)
     if layout.role and place.is_assistant and (place.is_listed or value.get("status") == "completed"):
         run.end_message()
     if not place.path and status_of(value, layout).kind is Kind.NOTE:
@@ -92,6 +99,13 @@ def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: b
     for data in (*(value[key] for key in layout.structured), value.get("object")):
         if data and isinstance(data, dict | list):
             run.structured = data
+
+
+def _unknown_statuses(value: Object, layout: Layout, place: Place) -> list[str]:
+    is_of_the_run = not place.path or place.closes_run or is_of_a_call(value, layout)
+    if not is_of_the_run or status_of(value, layout).kind is not Kind.FOREIGN:
+        return []
+    return [value[key] for key in layout.status if isinstance(value[key], str)]
 
 
 def _see_tool(run: Run, step: Any, *, has_result: bool) -> None:

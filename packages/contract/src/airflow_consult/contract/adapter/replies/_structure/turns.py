@@ -8,6 +8,7 @@ from typing import NamedTuple
 from airflow_consult.contract.adapter.replies._json import plain_name
 
 _SENTENCE = re.compile(r"[^a-z\s]\S*+\s")
+_STOPS = (".", "!", "?", "。")
 # A shorter text may well come twice in a row by chance.
 _SHORTEST_REPEAT = 12
 
@@ -47,6 +48,24 @@ class Turn:
         self._stretches: list[tuple[Channel, int]] = []
         self.channel: Channel | None = None
         self.is_typed = False
+        self.has_stopped = False
+        # What frames of unknown kinds said, by how many texts had come before them.
+        self._overheard: dict[int, str] = {}
+
+    def overhear(self, text: str) -> None:
+        """Note a frame of an unknown kind, and its text if it has any."""
+        if self.texts and not self.has_stopped:
+            self._overheard[len(self.texts)] = text or self._overheard.get(len(self.texts), "")
+
+    def is_in_doubt(self, said: str) -> bool:
+        """Tell whether an unknown frame may have been a tool step, a failure or the real answer."""
+        last_word = self._overheard.get(len(self.texts), "").strip()
+        if " " in last_word and last_word not in said:
+            return True
+        # After a sentence it may be a tool step, which would make that sentence filler.
+        breaks = (count for count in self._overheard if self.texts[count - 1].rstrip().endswith(_STOPS))
+        before = "".join(self.texts[: next(breaks, 0)]).strip()
+        return bool(before) and said.strip() != before and said.lstrip().startswith(before)
 
     def add(self, text: str, channel: Channel) -> None:
         if channel is not self.channel:
@@ -95,7 +114,7 @@ class Turn:
 
 
 def is_sentence(text: str) -> bool:
-    return text.endswith((".", "!", "?")) and bool(_SENTENCE.match(text))
+    return text.endswith(_STOPS) and bool(_SENTENCE.match(text))
 
 
 def has_open_joints(texts: list[str]) -> bool:

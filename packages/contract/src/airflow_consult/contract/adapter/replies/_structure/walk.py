@@ -127,6 +127,8 @@ def _walk_field(run: Run, value: Object, key: str, layout: Layout, place: Place,
             walk(run, encoded, place.at(key))
         elif place.label.kind is not Kind.FOREIGN or place.is_assistant or sums_up or layout.stop:
             _see_text(run, said, inner, is_final=is_final, is_result=is_result, sums_up=sums_up)
+        else:
+            run.turn.overhear(said)
     elif isinstance(said, dict | list):
         if _may_be_data(said, key, layout, place, is_final, sums_up) and not _leads_to_text(said):
             is_beside_text = key in layout.wrapper and run.turn.texts
