@@ -7,16 +7,16 @@ from airflow_consult.contract.adapter.replies._json import Object, plain_name, s
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import Kind, label_of, status_of
 from airflow_consult.contract.adapter.replies._structure.signs import (
+    REMARKS,
     body_keys,
+    business_fields,
     is_of_a_call,
     own_fields,
     says_all_is_well,
     shows_run,
 )
 from airflow_consult.contract.adapter.replies._structure.turns import is_sentence
-from airflow_consult.contract.adapter.replies._structure.words import is_of_a_chat, is_trapping
-
-REMARKS = ("message", "msg")
+from airflow_consult.contract.adapter.replies._structure.words import is_of_a_chat
 
 
 class Envelope(NamedTuple):
@@ -65,7 +65,7 @@ def is_from_a_chat_service(value: Object, layout: Layout) -> bool:
     """Tell an object that has a call's id or token counts, and hardly a field that a business would add."""
     if not is_of_a_call(value, layout):
         return False
-    own = [key for key in own_fields(value, layout) if key not in layout.unknown or not is_trapping(key)]
+    own = business_fields(value, layout)
     # Builds and payments have the ids of runs and requests too, but not of conversations.
     marks = (*layout.session, *layout.trace, *(key for key in layout.usage if key not in own))
     return len(own) <= (1 if any(map(is_of_a_chat, marks)) else 0)

@@ -47,7 +47,7 @@ def encoded_run(text: str) -> Any:
     if not shows_run(data := data_in(text)):
         return None
     # A model may write a chat or an error as JSON, but it does not count its tokens or say why it stopped.
-    for each in _objects_in(data):
+    for each in objects_in(data):
         layout = layout_of(each)
         if layout.stop or layout.framework or any(counts_tokens(each[key]) for key in layout.usage):
             return data
@@ -62,7 +62,7 @@ def _hides_run(data: Any, text: str) -> bool:
     lowered = text.lower()
     if not any(word in lowered for word in _TELLING_WORDS):
         return False
-    return _is_dialogue(data) or any(map(_is_of_a_run, _objects_in(data)))
+    return _is_dialogue(data) or any(map(_is_of_a_run, objects_in(data)))
 
 
 def _is_of_a_run(value: Object) -> bool:
@@ -85,7 +85,7 @@ def _is_unread_reply(data: Any) -> bool:
         return False
     return any(
         failure_in(each, layout_of(each)) or any(map(is_sentence, map(string, each.values())))
-        for each in _objects_in(data)
+        for each in objects_in(data)
     )
 
 
@@ -101,7 +101,7 @@ def _is_dialogue(lines: Any) -> bool:
     return has_both and any(map(is_sentence, texts))
 
 
-def _objects_in(data: Any) -> Iterator[Object]:
+def objects_in(data: Any) -> Iterator[Object]:
     scope, pending = current_scope(), [data]
     while pending:
         scope.check()

@@ -114,7 +114,7 @@ _PATTERNS = {
     r"|(latency|elapsed|(processing|execution|response)time)\w*|duration(api)?(ms|s|sec|secs|seconds)"
     r"|jsonrpc|isbase64encoded|systemfingerprint|logprobs|stopsequence|(content|choice|output|chunk)index",
     "meta": r"(response|provider)?meta(data)?|(generation)?info|stepresult|incompletedetails|promptfeedback"
-    r"|additionalproperties",
+    r"|additionalproperties|stats",
     "incidental": r"(user|task|job|tenant|event|parent)id|(created|updated|started|completed|finished)(at)?"
     r"|time|(api|schema|protocol)?version|region|env(ironment)?|index|duration|attempts?|iterations?|cached"
     r"|warnings|annotations",

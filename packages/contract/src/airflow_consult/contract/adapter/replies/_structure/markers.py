@@ -25,13 +25,14 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
 )
 from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
+    business_fields,
     is_filled,
     is_of_a_call,
     metadata_of,
     own_fields,
     shows_run,
 )
-from airflow_consult.contract.adapter.replies._structure.words import is_trapping, words_of
+from airflow_consult.contract.adapter.replies._structure.words import words_of
 
 # Agent Engine may give a gRPC status by its number.
 _GRPC_STATUS = {
@@ -74,7 +75,13 @@ def failure_in(value: Object, layout: Layout) -> ManagedAgentError | None:
     ):
         return failures.waiting()
     if label.kind is Kind.BLOCKED:
-        return failures.blocked(label.name)
+        # A safety rule says why it blocks. A task that is merely "blocked" cannot go on by itself.
+        is_stuck = (
+            plain_name(label.name) == "blocked"
+            and layout.result
+            and not any(map(value.get, (*body_keys(layout), *layout.error_detail)))
+        )
+        return failures.waiting("help") if is_stuck else failures.blocked(label.name)
     for key in layout.alarm:
         if value[key] is True or is_filled(value[key]):
             return _alarm(key)
@@ -185,7 +192,7 @@ def _is_about_the_call(value: Object, layout: Layout, own: list[str], vouched_fo
     has_error = any(_is_error(key, value[key]) for key in layout.error)
     # A record of a failure has no place for an answer.
     if has_error and layout.result and not any(value[key] for key in layout.result):
-        return sum(not is_trapping(key) for key in own) <= 1
+        return len(business_fields(value, layout)) <= 1
     if _is_plainly_an_error(value, layout, label, has_error):
         return len(own) <= 1 or is_of_a_call(value, layout)
     if vouched_for and not has_error:

@@ -17,7 +17,9 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
     role_of,
     status_of,
 )
+from airflow_consult.contract.adapter.replies._structure.words import is_jargon, is_trapping
 
+REMARKS = ("message", "msg")
 # A long list shows what it is at either end.
 ENDS = 3
 _DEEPEST = 6
@@ -51,6 +53,11 @@ def own_fields(value: Object, layout: Layout) -> list[str]:
     own += [key for key in layout.stop if isinstance(value[key], str) and not _is_stop(key, value[key])]
     own += [key for key in layout.error if type(value[key]) in (int, float) and value[key]]
     return own
+
+
+def business_fields(value: Object, layout: Layout) -> list[str]:
+    """Return the fields of its own that not even a chat service would have."""
+    return [key for key in own_fields(value, layout) if key not in layout.unknown or not is_trapping(key)]
 
 
 def sole_field(value: Object, layout: Layout) -> Keys:
@@ -99,7 +106,12 @@ def is_step(value: Object, layout: Layout) -> bool:
     if label.is_telling or (layout.tool_name and (layout.arguments or layout.tool_id or "input" in value)):
         return True
     has_body = bool(layout.text or layout.parts or layout.piece)
-    if has_body and (role.is_assistant or any(value[key] in (None, []) for key in layout.tool_calls)):
+    # An assistant with a salary, a department and no more than a "message" is a person.
+    is_remark = not layout.parts and all(plain_name(key) in REMARKS for key in layout.text)
+    is_person = role.is_assistant and is_remark and len(business_fields(value, layout)) > 2
+    if has_body and (
+        (role.is_assistant and not is_person) or any(value[key] in (None, []) for key in layout.tool_calls)
+    ):
         return True
     # An audit log has entries by the "system" too, with types of its own.
     is_entry = label.kind is Kind.FOREIGN and content_of(value) is None
@@ -179,6 +191,7 @@ def _shows_run_itself(value: Object, layout: Layout) -> bool:
         or _is_tagged_step(value, layout)
         or bool(layout.status and chats_in_state(value, layout))
         or any(counts_tokens(value[key]) for key in layout.usage)
+        or bool(body_keys(layout) and any(map(is_jargon, layout.session)))
         or any(
             plain_name(key) in _STEP_LISTS and isinstance(value[key], list | dict) for key in layout.history
         )

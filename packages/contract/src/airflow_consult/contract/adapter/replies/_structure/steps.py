@@ -38,8 +38,10 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     is_of_a_call,
     metadata_of,
 )
+from airflow_consult.contract.adapter.replies._structure.words import vocabulary, words_of
 
-_ANSWERING_TOOLS = ("finalanswer", "finalresult", "finalresponse", "finaloutput")
+_HANDS_IN = vocabulary("final finish answer completion")
+_ABOUT_HANDING_IN = _HANDS_IN | vocabulary("result response output submit attempt provide give task tool")
 
 
 def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Place) -> bool:
@@ -112,15 +114,21 @@ def _see_tool(run: Run, step: Any, *, has_result: bool) -> None:
     name = _tool_name(step)
     run.call_tool(name, has_result=has_result)
     has_failed = isinstance(step, dict) and any(step[key] for key in layout_of(step).error)
-    if plain_name(name) in _ANSWERING_TOOLS and not has_failed:
+    if _is_answering_tool(name) and not has_failed:
         run.handed_in = _arguments(step) or run.handed_in
     elif has_failed or not has_result:
         run.handed_in = None
 
 
+def _is_answering_tool(name: str) -> bool:
+    words = set(words_of(name))
+    return words <= _ABOUT_HANDING_IN and bool(words & _HANDS_IN)
+
+
 def _arguments(call: Object) -> Any:
     """Return what a call passes to its tool, without a field such as "answer" around it."""
-    fields = respelled(call.get("function")) or respelled(call)
+    fields = respelled(call)
+    fields = respelled(first(fields, "function", "toolcall")) or fields
     given = first(fields, "arguments", "args", "input")
     given = data_in(given) if isinstance(given, str) else given
     return given[envelope.key] if isinstance(given, dict) and (envelope := envelope_of(given)) else given

@@ -6,8 +6,8 @@ from airflow_consult.contract.adapter.replies._body import until_deadline
 from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name
 from airflow_consult.contract.adapter.replies._reasoning import revived
 from airflow_consult.contract.adapter.replies._reprs import from_repr
-from airflow_consult.contract.adapter.replies._structure.envelopes import REMARKS, envelope_of
-from airflow_consult.contract.adapter.replies._structure.hidden import encoded_run
+from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of
+from airflow_consult.contract.adapter.replies._structure.hidden import encoded_run, objects_in
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     UNLABELLED,
@@ -32,8 +32,10 @@ from airflow_consult.contract.adapter.replies._structure.messages import (
 from airflow_consult.contract.adapter.replies._structure.places import Place, as_typed, entered, label_at
 from airflow_consult.contract.adapter.replies._structure.run import Run
 from airflow_consult.contract.adapter.replies._structure.signs import (
+    REMARKS,
     body_keys,
     chats_in_state,
+    metadata_of,
     own_fields,
     shows_run,
     sole_field,
@@ -81,6 +83,9 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
         _walk_field(run, value, key, layout, place, sums_up)
     for key in sole_field(value, layout) if layout.unknown or layout.status or layout.session else ():
         _walk_tagged(run, key, value[key], place)
+    for meta in metadata_of(value, layout) if place.closes_run and not body_keys(layout) else ():
+        for key in layout_of(meta).result:
+            _walk_field(run, meta, key, layout_of(meta), place, sums_up)
     see_ending(run, value, layout, place, sums_up)
     if own_label.kind is Kind.CLOSING:
         run.close(own_label.span)
@@ -151,11 +156,20 @@ def _may_be_data(said: Any, key: str, layout: Layout, place: Place, is_final: bo
     is_in_message = place.label.kind is Kind.TEXT and (place.is_listed or not place.path)
     if is_in_message and isinstance(said, dict) and plain_name(key) in ("content", "value"):
         return True
+    if layout.role and place.is_assistant and plain_name(key) == "content" and _is_own_data(said):
+        return True
     if not is_final or (isinstance(said, list) and layout.role):
         return False
     if key in layout.text:
         return sums_up or place.closes_run
     return key in layout.result or (key in layout.wrapper and place.closes_run)
+
+
+def _is_own_data(value: Any) -> bool:
+    """Tell a model's structured output from a kind of block that we do not know."""
+    if not isinstance(value, dict) or len(value) < 2:
+        return False
+    return not any((inner := layout_of(each)).label or inner.text for each in objects_in(value))
 
 
 def _leads_to_text(value: Any) -> bool:
@@ -200,6 +214,8 @@ def _walk_history(run: Run, history: Any, place: Place) -> None:
             _walk_list(run, history, place._replace(label=UNLABELLED, is_assistant=False), is_history=True)
     elif isinstance(history, dict) and (shows_run(history) or envelope_of(history)):
         walk(run, history, place)
+    elif isinstance(history, dict) and history and plain_name(place.path[-1]) == "outputs":
+        run.conclude(history)
 
 
 def _walk_frames(run: Run, frames: list[Any]) -> None:

@@ -28,7 +28,7 @@ _OF_A_CHAT = vocabulary("chat conversation session thread response token tokens 
 # Businesses have agents, models, tools and tokens too, but none of these.
 _JARGON = re.compile(
     r"\b(llms?|gen ai|system (prompt|instructions?)|(tool|function) (calls?|uses?|results?|outputs?)"
-    r"|(prompt|completion|input|output|reasoning) tokens?|chat history|scratchpad)\b"
+    r"|(prompt|completion|input|output|reasoning|total) tokens?|chat history|scratchpad)\b"
 )
 
 
