@@ -1,6 +1,7 @@
 """Searching all through data for a run, which may be hidden at any depth, or encoded in a string."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from airflow_consult.contract._runtime.scope import current_scope
@@ -17,6 +18,7 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     ENDS,
     are_people,
     body_keys,
+    business_fields,
     counts_tokens,
     has_stopped,
     is_step,
@@ -25,6 +27,7 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
 from airflow_consult.contract.adapter.replies._structure.turns import is_sentence
 from airflow_consult.contract.adapter.replies._structure.words import ASSISTANT, PERSON, is_jargon, words_of
 
+_NEAR = 20
 _TELLING_WORDS = (
     *("role", "reason", "tool", "function", "token", "thinking", "thought", "kwargs"),
     *("llm", "prompt", "instruction", "gen_ai", "history", "scratchpad", "user", "human"),
@@ -81,7 +84,9 @@ def _is_unread_reply(data: Any) -> bool:
     layout = layout_of(data)
     if layout.result and all(data[key] == "" for key in layout.result) and len(layout.unknown) <= 1:
         return True
-    if not is_from_a_chat_service(data, layout):
+    # The id of the conversation may be a few objects down.
+    holders = [data] if business_fields(data, layout) else islice(objects_in(data), _NEAR)
+    if not any(is_from_a_chat_service(each, layout_of(each)) for each in holders):
         return False
     return any(
         failure_in(each, layout_of(each)) or any(map(is_sentence, map(string, each.values())))
@@ -95,6 +100,7 @@ def _is_dialogue(lines: Any) -> bool:
         return False
     rows = [line.values() if isinstance(line, dict) else line for line in lines[: 2 * ENDS]]
     cells = [cell for row in rows if not isinstance(row, str) and isinstance(row, Iterable) for cell in row]
+    cells += [cell for speaker in objects(cells) for cell in speaker.values()]
     texts = [cell for cell in cells if isinstance(cell, str)]
     speakers = {words_of(text)[-1:] for text in texts if " " not in text}
     has_both = all(any((name,) in speakers for name in side) for side in (PERSON, ASSISTANT))

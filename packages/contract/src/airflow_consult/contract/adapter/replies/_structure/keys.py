@@ -124,6 +124,7 @@ _USES = [(use, re.compile(pattern)) for use, pattern in _PATTERNS.items()]
 _NEVER_QUALIFIED = vocabulary(
     "label speaker id code error_detail arguments parts choices wrapper bookkeeping meta incidental"
 )
+_FLAGS = vocabulary("success error alarm waiting done partial")
 _TROUBLE = re.compile(
     r"\b(err|error|exception|failure|fault)( (reason|message|msg|info|details?))?$"
     r"|\b(failed|blocked|filtered|flagged|refused|truncated|aborted|cancell?ed|interrupted|paused|stuck"
@@ -153,6 +154,8 @@ def _use(key: str) -> str:
     if use := _use_of_name(plain_name(key)):
         return use
     words = words_of(key)
+    if words[:1] in (("is",), ("was",), ("has",)) and (use := _use("_".join(words[1:]))) in _FLAGS:
+        return use
     for count in range(1, len(words)):
         if words[count - 1] not in QUALIFIERS:
             break

@@ -118,8 +118,11 @@ def label_of(value: Object, layout: Layout) -> Label:
         # An enum may be sent as its number.
         name = str(value[key]) if type(value[key]) is int else value[key]
         if isinstance(name, str) and (label := parse_label(name[:_LONGEST])).kind > found.kind:
-            # A content type may be a media type or a class of the author's, which says nothing of the frame.
-            is_format = label.kind is Kind.FOREIGN and plain_name(key) == "contenttype"
+            # A content type says only how the content is written, so any other label says more.
+            is_format = plain_name(key) == "contenttype" and (
+                label.kind is Kind.FOREIGN
+                or (label.kind is Kind.TEXT and "type" in map(plain_name, layout.label))
+            )
             found = found if is_format else label
     # LangChain gives a serialised object's class as a path.
     if "lc" in value and isinstance(path := value.get("id"), list) and path:
@@ -144,9 +147,7 @@ def role_of(value: Object, layout: Layout) -> Label:
         if name := _role_name(value[key]):
             return _speaker(name[:_LONGEST])
     for key in layout.speaker:
-        if isinstance(speaker := value[key], dict) and (role := string(speaker.get("role"))):
-            return _speaker(role[:_LONGEST])
-        if (label := _SPEAKERS.get(string(speaker).lower())) and not label.is_assistant:
+        if (label := _SPEAKERS.get(string(value[key]).lower())) and not label.is_assistant:
             return label
     return UNLABELLED
 

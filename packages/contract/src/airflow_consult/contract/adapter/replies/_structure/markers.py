@@ -208,7 +208,7 @@ def _is_about_the_call(value: Object, layout: Layout, own: list[str], vouched_fo
 def _is_plainly_an_error(value: Object, layout: Layout, label: Label, has_error: bool) -> bool:
     return (
         (label.kind is Kind.FAILURE and plain_name(label.name).endswith(("error", "exception")))
-        or any(value[key] is True or isinstance(value[key], dict) for key in layout.error if value[key])
+        or (has_error and any(isinstance(value[key], bool | dict) for key in layout.error if value[key]))
         or (has_error and any(value[key] is False for key in layout.success))
         or (has_error and any(value[key] for key in layout.error_name))
     )
@@ -220,8 +220,12 @@ def _is_tag(value: Any) -> bool:
 
 def _is_error(key: str, said: Any) -> bool:
     # A list of errors is what a checker finds; a run that has one also says that it failed.
-    is_set = said is True or (is_filled(said) and string(said).lower() not in _ALL_IS_WELL)
-    return is_set and not plain_name(key).endswith("errors")
+    if plain_name(key).endswith("errors"):
+        return False
+    # Languages without a null send an error that did not happen with every field at zero.
+    if isinstance(said, dict):
+        return any(said.values())
+    return said is True or (is_filled(said) and string(said).lower() not in _ALL_IS_WELL)
 
 
 def _states_error(value: Object, layout: Layout) -> bool:

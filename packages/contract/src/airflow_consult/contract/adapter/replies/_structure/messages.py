@@ -19,6 +19,17 @@ def speaks(item: Object, layout: Layout) -> bool:
     return any(item[key] for key in body_keys(layout)) and role_of(item, layout).kind <= Kind.TEXT
 
 
+def has_words(history: Any) -> bool:
+    """Tell a history in which something is said from a trace that only lists steps."""
+    if not isinstance(history, list):
+        return True
+    items = objects(history)
+    items += objects([item[key] for item in items for key in layout_of(item).wrapper])
+    return any(
+        item[key] for item in items for key in set(body_keys(layout_of(item))) - set(layout_of(item).wrapper)
+    )
+
+
 def last_question(items: list[Any]) -> int:
     for position in reversed(range(len(items))):
         if isinstance(item := items[position], dict) and is_message(item):

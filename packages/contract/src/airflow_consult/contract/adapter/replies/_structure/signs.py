@@ -17,7 +17,7 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
     role_of,
     status_of,
 )
-from airflow_consult.contract.adapter.replies._structure.words import is_jargon, is_trapping
+from airflow_consult.contract.adapter.replies._structure.words import is_trapping
 
 REMARKS = ("message", "msg")
 # A long list shows what it is at either end.
@@ -191,7 +191,7 @@ def _shows_run_itself(value: Object, layout: Layout) -> bool:
         or _is_tagged_step(value, layout)
         or bool(layout.status and chats_in_state(value, layout))
         or any(counts_tokens(value[key]) for key in layout.usage)
-        or bool(body_keys(layout) and any(map(is_jargon, layout.session)))
+        or bool(body_keys(layout) and "totaltokens" in map(plain_name, layout.session))
         or any(
             plain_name(key) in _STEP_LISTS and isinstance(value[key], list | dict) for key in layout.history
         )

@@ -60,6 +60,10 @@ def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Plac
         elif body_keys(layout):
             run.begin_turn()
             run.handed_in = None
+    elif is_postscript(run, value, layout):
+        # Unless the message before it was named as the answer, either may be.
+        if "answer" not in words_of(run.turn.message_type):
+            run.begin_turn()
     elif label.kind is Kind.NOTE:
         _note(run, value, layout, label, place)
     elif label.kind is Kind.REASONING or any(value[key] is True for key in layout.reasoning):
@@ -71,8 +75,19 @@ def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Plac
     return True
 
 
+def is_postscript(run: Run, value: Object, layout: Layout) -> bool:
+    """Tell a model's message of an unknown type that follows one of a known type."""
+    return (
+        bool(run.turn.message_type)
+        and label_of(value, layout).kind is Kind.FOREIGN
+        and role_of(value, layout).is_assistant
+    )
+
+
 def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: bool) -> None:
     """Tell the run what follows an object's text: its tool calls, why it stopped, its data and its cost."""
+    if layout.role and run.turn.texts and (label := label_of(value, layout)).kind is Kind.TEXT:
+        run.turn.message_type = label.name
     reasons = list(stop_reasons(value, layout))
     _note_usage(run, value, layout, place)
     # In a closing result, tool calls have been made. In a message, they are still to be made.

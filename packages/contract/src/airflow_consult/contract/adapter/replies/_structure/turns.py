@@ -49,6 +49,8 @@ class Turn:
         self.channel: Channel | None = None
         self.is_typed = False
         self.has_stopped = False
+        # The type of the model's message, where that is one that we know.
+        self.message_type = ""
         # What frames of unknown kinds said, by how many texts had come before them.
         self._overheard: dict[int, str] = {}
 

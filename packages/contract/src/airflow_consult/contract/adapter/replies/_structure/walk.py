@@ -23,6 +23,7 @@ from airflow_consult.contract.adapter.replies._structure.messages import (
     are_frames,
     block_data,
     block_text,
+    has_words,
     is_message,
     is_text_block,
     last_question,
@@ -40,7 +41,7 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     shows_run,
     sole_field,
 )
-from airflow_consult.contract.adapter.replies._structure.steps import see_aside, see_ending
+from airflow_consult.contract.adapter.replies._structure.steps import is_postscript, see_aside, see_ending
 from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form
 
 _FORMS = {Kind.PIECE: Form.PIECE, Kind.OPENING: Form.OPENING, Kind.CLOSING: Form.PART, Kind.TEXT: Form.TYPED}
@@ -71,7 +72,8 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
         _walk_history(run, chat, place.at("state"))
     # The text beside a history sums it up.
     sums_up = bool(chats) or any(isinstance(value[key], list | dict) and value[key] for key in layout.history)
-    for key in layout.history:
+    # A trace without words, beside the conversation, tells of the same steps again.
+    for key in sorted(layout.history, key=lambda key: has_words(value[key])):
         if message := models_message(value, key, layout):
             walk(run, message, as_typed(place.at(key).at(0))._replace(is_assistant=True))
         # Beside fields of its own, an object's "history" is only what came before them.
@@ -236,7 +238,8 @@ def _walk_list(run: Run, items: list[Any], place: Place, *, is_history: bool = F
             run.conclude(data)
         elif isinstance(item, dict) and (is_history or is_message(item)):
             layout = layout_of(item)
-            if label_of(item, layout).kind in (Kind.NONE, Kind.FOREIGN, Kind.TEXT) and speaks(item, layout):
+            is_turn = label_of(item, layout).kind <= Kind.TEXT and speaks(item, layout)
+            if is_turn and not is_postscript(run, item, layout):
                 run.begin_turn()
             is_past = place.is_past or position < len(items) - 1
             walk(run, item, Place((*place.path, position), is_listed=True, is_past=is_past))

@@ -15,7 +15,7 @@ ASSISTANT = vocabulary("assistant ai bot chatbot")
 PERSON = vocabulary("user human")
 QUALIFIERS = ASSISTANT | vocabulary(
     "llm model agent crew team chat conversation run workflow task turn stream message msg response answer"
-    " output result completion generated text content final last latest current total all raw is was has"
+    " output result completion generated text content final last latest current total all raw"
 )
 """Words that only say whose a field is: ``llm_error`` is an error, where ``rounding_error`` is not."""
 
@@ -28,7 +28,7 @@ _OF_A_CHAT = vocabulary("chat conversation session thread response token tokens 
 # Businesses have agents, models, tools and tokens too, but none of these.
 _JARGON = re.compile(
     r"\b(llms?|gen ai|system (prompt|instructions?)|(tool|function) (calls?|uses?|results?|outputs?)"
-    r"|(prompt|completion|input|output|reasoning|total) tokens?|chat history|scratchpad)\b"
+    r"|(prompt|completion|input|output|reasoning) tokens?|chat history|scratchpad)\b"
 )
 
 
