@@ -1,5 +1,6 @@
 """Searching all through data for a run, which may be hidden at any depth, or encoded in a string."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._failures import unreadable
-from airflow_consult.contract.adapter.replies._json import Object, data_in, objects, string
+from airflow_consult.contract.adapter.replies._json import Object, data_in, objects, respelled, string
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 from airflow_consult.contract.adapter.replies._stepwise import as_json
@@ -27,10 +28,11 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
 from airflow_consult.contract.adapter.replies._structure.turns import is_sentence
 from airflow_consult.contract.adapter.replies._structure.words import ASSISTANT, PERSON, is_jargon, words_of
 
+_MODEL = re.compile(r"([\w.-]+[/:.])?(gpt|claude|gemini|llama|mistral|qwen|deepseek)\b")
 _NEAR = 20
 _TELLING_WORDS = (
     *("role", "reason", "tool", "function", "token", "thinking", "thought", "kwargs"),
-    *("llm", "prompt", "instruction", "gen_ai", "history", "scratchpad", "user", "human"),
+    *("llm", "model", "prompt", "instruction", "gen_ai", "history", "scratchpad", "user", "human"),
 )
 
 
@@ -73,6 +75,7 @@ def _is_of_a_run(value: Object) -> bool:
     return (
         is_step(value, layout)
         or bool(body_keys(layout) and (layout.framework or has_stopped(value, layout)))
+        or bool(layout.result and _MODEL.match(string(respelled(value).get("model"))))
         or any((held and is_jargon(key)) or _is_dialogue(held) for key, held in value.items())
     )
 

@@ -62,9 +62,9 @@ class Layout(NamedTuple):
 # Patterns of names in lower case, without separators. The first to match decides.
 _PATTERNS = {
     "label": r"(sub|event|message|msg|content|block|chunk|item|step|response|output|part)?type"
-    r"|(event|part|partdelta)?kind|event|eventname|class|classname|object|phase|channel",
+    r"|(event|part|partdelta)?kind|event|eventname|class|classname|object|phase|stage|channel",
     "role": r"role|roletype",
-    "speaker": r"source|author(name)?|sender(name)?|speaker|from|agent(name)?|node(name)?|langgraphnode",
+    "speaker": r"source|author(name)?|sender(name)?|speaker|from|agent(name)?|node(name)?|langgraphnode|step",
     "message_id": r"(full)?(message|msg)id|trackingid",
     "id": r"id|uuid|name",
     "status": r"(exit|execution)?status|state|outcome",
@@ -110,7 +110,7 @@ _PATTERNS = {
     "session": r"\w*(session|thread|conversation|correlation|execution|context|span|actor|agent|turn|chat)id"
     r"|\w*tokens|\w*tokencount|(prompt)?evalcount|tokensused|(num)?turns?|toolsused|totalcostusd",
     "bookkeeping": r"(ai)?model(id|name|version|used|provider)?|timestamp|ts|input|prompt|headers"
-    r"|framework|provider(name)?|runtime\w*|sequence(number)?|seq|progress|percent|step(number)?"
+    r"|framework|provider(name)?|runtime\w*|sequence(number)?|seq|progress|percent|stepnumber"
     r"|(latency|elapsed|(processing|execution|response)time)\w*|duration(api)?(ms|s|sec|secs|seconds)"
     r"|jsonrpc|isbase64encoded|systemfingerprint|logprobs|stopsequence|(content|choice|output|chunk)index",
     "meta": r"(response|provider)?meta(data)?|(generation)?info|stepresult|incompletedetails|promptfeedback"
@@ -124,7 +124,7 @@ _USES = [(use, re.compile(pattern)) for use, pattern in _PATTERNS.items()]
 _NEVER_QUALIFIED = vocabulary(
     "label speaker id code error_detail arguments parts choices wrapper bookkeeping meta incidental"
 )
-_FLAGS = vocabulary("success error alarm waiting done partial")
+_FLAGS = vocabulary("success error alarm waiting done partial reasoning")
 _TROUBLE = re.compile(
     r"\b(err|error|exception|failure|fault)( (reason|message|msg|info|details?))?$"
     r"|\b(failed|blocked|filtered|flagged|refused|truncated|aborted|cancell?ed|interrupted|paused|stuck"

@@ -61,7 +61,7 @@ _KINDS = {
     Kind.TOOL: vocabulary(
         "tool tools toolcall function mcp handoff action observation search retry command plugin skill"
     ),
-    Kind.BLOCKED: vocabulary("tripwire refusal refused blocked filtered intervened tripped"),
+    Kind.BLOCKED: vocabulary("tripwire refusal refused blocked filtered flagged intervened tripped"),
     Kind.FAILURE: vocabulary(
         "error errored failed failure fail fatal exception cancelled canceled abort aborted timeout timed"
         " busy throttled overloaded unavailable limited limit max exceeded incomplete truncated expired"

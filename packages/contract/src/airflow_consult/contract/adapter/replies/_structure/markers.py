@@ -32,7 +32,7 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     own_fields,
     shows_run,
 )
-from airflow_consult.contract.adapter.replies._structure.words import words_of
+from airflow_consult.contract.adapter.replies._structure.words import is_about_the_run, words_of
 
 # Agent Engine may give a gRPC status by its number.
 _GRPC_STATUS = {
@@ -92,10 +92,27 @@ def failure_in(value: Object, layout: Layout) -> ManagedAgentError | None:
     if label.kind is Kind.FAILURE or _states_error(value, layout):
         is_vague = stopped is None or plain_name(next(stop_reasons(value, layout))) == "error"
         return _stated(value, layout) if is_vague else stopped
-    if stopped or not layout.meta or not shows_run(value, depth=1):
-        return stopped
-    metas = ((meta, layout_of(meta)) for meta in metadata_of(value, layout))
-    return next((_stated(*meta) for meta in metas if _states_error(*meta)), None)
+    return stopped or _failure_beside(value, layout)
+
+
+def _failure_beside(value: Object, layout: Layout) -> ManagedAgentError | None:
+    """Return the failure that a run marks in its metadata, or in a field that the walk does not enter."""
+    fields = {key: value[key] for key in (*layout.unknown, *layout.status)}
+    for key, field in fields.items():
+        if not is_about_the_run(key):
+            continue
+        if isinstance(field, dict) and (failure := failure_in(field, layout_of(field))):
+            return failure
+        if isinstance(field, str) and parse_label(field[:80]).kind is Kind.BLOCKED:
+            return failures.blocked(field[:80])
+    others = objects(list(fields.values()))
+    if not ((layout.meta or others) and (is_of_a_call(value, layout) or shows_run(value, depth=1))):
+        return None
+    for meta in metadata_of(value, layout) if layout.meta else ():
+        if _states_error(meta, inner := layout_of(meta)):
+            return _stated(meta, inner)
+    reasons = (reason for other in others for reason in stop_reasons(other, layout_of(other)))
+    return next(filter(None, map(failures.stop_failure, reasons)), None)
 
 
 def error_in(value: Any, *, vouched_for: bool = False) -> ManagedAgentError | None:
@@ -134,6 +151,7 @@ def may_mark_failure(value: Object, layout: Layout) -> bool:
         or layout.stop
         or layout.alarm
         or layout.ominous
+        or any(map(is_about_the_run, layout.unknown))
         or layout.session
         or layout.usage
         or layout.waiting

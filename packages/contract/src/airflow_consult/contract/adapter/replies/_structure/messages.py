@@ -7,6 +7,7 @@ from airflow_consult.contract.adapter.replies._structure.keys import Layout, lay
 from airflow_consult.contract.adapter.replies._structure.labels import Kind, Span, label_of, role_of
 from airflow_consult.contract.adapter.replies._structure.markers import is_tool_step, stop_reasons
 from airflow_consult.contract.adapter.replies._structure.signs import body_keys
+from airflow_consult.contract.adapter.replies._structure.words import is_media
 
 
 def is_message(item: Object) -> bool:
@@ -28,6 +29,16 @@ def has_words(history: Any) -> bool:
     return any(
         item[key] for item in items for key in set(body_keys(layout_of(item))) - set(layout_of(item).wrapper)
     )
+
+
+def oldest_first(items: list[Any]) -> list[Any]:
+    """Turn around a chat that is listed from its newest message, as the times at its ends show."""
+    ends = [respelled(item) for item in (*items[:1], *items[-1:])]
+    match [first(end, "createdat", "created", "timestamp") for end in ends if "role" in end]:
+        case [int() | float() as head, int() | float() as tail] | [str() as head, str() as tail]:
+            # A framework may stamp the model's messages in seconds and its own in milliseconds.
+            return items[::-1] if len(str(head)) == len(str(tail)) and str(head) > str(tail) else items
+    return items
 
 
 def last_question(items: list[Any]) -> int:
@@ -68,6 +79,12 @@ def are_frames(items: list[Any]) -> bool:
 
 def is_text_block(block: Any) -> bool:
     return isinstance(block, dict) and "type" in map(plain_name, block) and block_text(block) is not None
+
+
+def is_unknown_block(block: Object) -> bool:
+    """Tell a block that may be a tool step under another name, and so make filler of the text before it."""
+    label = label_of(block, layout_of(block))
+    return label.kind is Kind.FOREIGN and not is_media(label.name)
 
 
 def block_text(block: Any) -> str | None:

@@ -7,11 +7,12 @@ from typing import Any
 from airflow_consult.contract.adapter.replies import _failures as failures
 from airflow_consult.contract.adapter.replies._answer import Answer
 from airflow_consult.contract.adapter.replies._body import until_deadline
+from airflow_consult.contract.adapter.replies._json import objects
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._structure.hidden import plain_data
 from airflow_consult.contract.adapter.replies._structure.keys import layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import Kind, label_of, role_of
-from airflow_consult.contract.adapter.replies._structure.markers import error_in, is_tool_step
+from airflow_consult.contract.adapter.replies._structure.markers import error_in, failure_in, is_tool_step
 from airflow_consult.contract.adapter.replies._structure.moulds import Mould
 from airflow_consult.contract.adapter.replies._structure.places import Place
 from airflow_consult.contract.adapter.replies._structure.progress import OnProgress
@@ -104,8 +105,10 @@ class StructuralReader:
 
     def check_markers(self) -> None:
         """Raise if the run failed, waits or was cut off."""
-        for record in until_deadline(self._records):
-            self.run.fail(error_in(record))
+        # Amid a model's events, a record that marks a failure is one more event.
+        is_of_a_model = self.run.turn.is_typed
+        for record in until_deadline(objects(self._records)):
+            self.run.fail(failure_in(record, layout_of(record)) if is_of_a_model else error_in(record))
         self.run.check_finished()
 
     def answer(self) -> Answer:

@@ -95,9 +95,11 @@ def prose_in(record: Any) -> str:
 def are_unknown_events(frames: list[Any]) -> bool:
     """Tell frames of several kinds that carry text, of which only some may be the answer, from a table."""
     rows = objects(frames[:_ROWS_OF_A_TABLE])
+    layouts = list(map(layout_of, rows))
+    if any(layout.piece and not layout.unknown for layout in layouts):
+        return True
     if not any(map(prose_in, rows)):
         return False
-    layouts = list(map(layout_of, rows))
     kinds = {
         label_of(row, layout).name for row, layout in zip(rows, layouts, strict=True) if not is_note(row)
     }

@@ -93,7 +93,8 @@ def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: b
     # In a closing result, tool calls have been made. In a message, they are still to be made.
     looks_back = sums_up or place.closes_run or reasons or any(value[key] for key in layout.result)
     if layout.role or not looks_back or (place.is_assistant and not sums_up):
-        for key in layout.tool_calls:
+        unnamed = (key for key in layout.unknown if layout.role and _are_calls(value[key]))
+        for key in (*layout.tool_calls, *unnamed):
             if is_filled(calls := value[key]) and (layout.role or not _have_results(calls)):
                 for call in calls if isinstance(calls, list) else [calls]:
                     _see_tool(run, call, has_result=_names_result(key))
@@ -150,9 +151,9 @@ def _arguments(call: Object) -> Any:
 
 
 def _note(run: Run, value: Object, layout: Layout, label: Label, place: Place) -> None:
-    if not place.is_past:
-        run.fail(error_in(value))
     for each in (value, *objects([value[key] for key in layout.wrapper])):
+        if not place.is_past:
+            run.fail(error_in(each))
         _note_usage(run, each, layout_of(each), place)
     if plain_name(string(value.get("subtype"))) == "init":
         run.open(Span.RUN)
@@ -168,6 +169,16 @@ def _says_done(value: Object, layout: Layout) -> bool | None:
             return bool(value[key] == (key in layout.done))
     flags = (_says_done(meta, layout_of(meta)) for meta in metadata_of(value, layout))
     return next((flag for flag in flags if flag is not None), None)
+
+
+def _are_calls(items: Any) -> bool:
+    """Tell calls under a key that we do not know. The tools that are only on offer have descriptions."""
+    return any(
+        layout_of(item).arguments
+        and is_tool_step(item, layout_of(item))
+        and "description" not in respelled(item)
+        for item in objects(items)
+    )
 
 
 def _have_results(calls: Any) -> bool:

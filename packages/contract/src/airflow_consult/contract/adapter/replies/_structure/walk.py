@@ -3,6 +3,7 @@
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._body import until_deadline
+from airflow_consult.contract.adapter.replies._failures import unreadable
 from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name
 from airflow_consult.contract.adapter.replies._reasoning import revived
 from airflow_consult.contract.adapter.replies._reprs import from_repr
@@ -26,8 +27,10 @@ from airflow_consult.contract.adapter.replies._structure.messages import (
     has_words,
     is_message,
     is_text_block,
+    is_unknown_block,
     last_question,
     models_message,
+    oldest_first,
     speaks,
 )
 from airflow_consult.contract.adapter.replies._structure.places import Place, as_typed, entered, label_at
@@ -229,6 +232,7 @@ def _walk_frames(run: Run, frames: list[Any]) -> None:
 def _walk_list(run: Run, items: list[Any], place: Place, *, is_history: bool = False) -> None:
     """Walk the messages since the question, or the blocks of one message."""
     texts = []
+    items = oldest_first(items)
     for position in until_deadline(range(last_question(items), len(items))):
         item = items[position]
         if not is_history and (text := block_text(item)) is not None:
@@ -246,6 +250,8 @@ def _walk_list(run: Run, items: list[Any], place: Place, *, is_history: bool = F
         elif isinstance(item, dict):
             if is_tool_step(item, layout_of(item)) or layout_of(item).tool_calls:
                 _say_blocks(run, texts, place)
+            elif texts and not place.is_past and is_unknown_block(item):
+                run.fail(unreadable(item))
             walk(run, item, place.at(position)._replace(label=UNLABELLED, is_assistant=False))
     _say_blocks(run, texts, place)
 

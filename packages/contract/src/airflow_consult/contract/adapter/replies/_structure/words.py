@@ -25,6 +25,8 @@ _TRAPPINGS = QUALIFIERS | vocabulary(
     " token tokens usage generation settings config mode audio files attachments stop"
 )
 _OF_A_CHAT = vocabulary("chat conversation session thread response token tokens usage")
+_ABOUT_THE_RUN = vocabulary("run execution state action extra info moderation safety guardrail guardrails")
+_MEDIA = vocabulary("image audio video file document attachment media binary blob url uri link resource")
 # Businesses have agents, models, tools and tokens too, but none of these.
 _JARGON = re.compile(
     r"\b(llms?|gen ai|system (prompt|instructions?)|(tool|function) (calls?|uses?|results?|outputs?)"
@@ -46,6 +48,16 @@ def is_jargon(name: object) -> bool:
 
 def is_of_a_chat(name: object) -> bool:
     return not _OF_A_CHAT.isdisjoint(words_of(name))
+
+
+@lru_cache(maxsize=4096)
+def is_about_the_run(name: object) -> bool:
+    words = set(words_of(name))
+    return bool(words) and words - QUALIFIERS <= _ABOUT_THE_RUN
+
+
+def is_media(name: object) -> bool:
+    return not _MEDIA.isdisjoint(words_of(name))
 
 
 def is_trapping(name: object) -> bool:
