@@ -151,6 +151,7 @@ def may_mark_failure(value: Object, layout: Layout) -> bool:
         or layout.stop
         or layout.alarm
         or layout.ominous
+        or (layout.role and layout.unknown)
         or any(map(is_about_the_run, layout.unknown))
         or layout.session
         or layout.usage
