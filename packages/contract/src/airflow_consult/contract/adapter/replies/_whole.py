@@ -18,7 +18,11 @@ from airflow_consult.contract.adapter.replies._structure.envelopes import (
     holds_only_bookkeeping,
     with_bookkeeping,
 )
-from airflow_consult.contract.adapter.replies._structure.hidden import encoded_run, plain_data
+from airflow_consult.contract.adapter.replies._structure.hidden import (
+    encoded_run,
+    final_beside_run,
+    plain_data,
+)
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.markers import error_in
 from airflow_consult.contract.adapter.replies._structure.messages import is_text_block
@@ -89,6 +93,8 @@ def _from_object(value: Object, text_key: str | None, vouched_for: bool) -> Answ
         return with_bookkeeping(from_value(gathered, text_key), value)
     if envelope or (shows_run(value) and not is_ticket(value, layout)):
         return narrowed(StructuralReader(text_at=envelope and envelope.key).read([value]), text_key)
+    if final := final_beside_run(value):
+        return _from_envelope(value, final, text_key)
     if text_key:
         raise missing(text_key, value)
     if holds_only_bookkeeping(value) and not vouched_for:

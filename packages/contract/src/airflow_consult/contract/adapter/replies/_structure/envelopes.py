@@ -47,7 +47,12 @@ def envelope_of(value: Object) -> Envelope | None:
         return Envelope(key, has_more=False)
     # "approved" beside an amount is a field of a record, where a sentence is an answer.
     said = string(value[key]).strip()
-    if " " in said and set(more) <= set(layout.unknown) and is_from_a_chat_service(value, layout):
+    is_service = is_from_a_chat_service(value, layout) or (
+        is_vouched_for and is_result and not business_fields(value, layout)
+    )
+    # With a name, it is a record of someone or something.
+    ids = (other for other in layout.id if plain_name(other) != "name" or not value[other])
+    if is_service and " " in said and set(more) <= {*layout.unknown, *ids}:
         return Envelope(key, has_more=True)
     if len(more) > 1 or more[0] in layout.result:
         return None

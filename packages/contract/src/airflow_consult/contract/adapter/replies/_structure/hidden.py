@@ -12,8 +12,8 @@ from airflow_consult.contract.adapter.replies._json import Object, data_in, obje
 from airflow_consult.contract.adapter.replies._reasoning import data_answer
 from airflow_consult.contract.adapter.replies._reprs import from_repr
 from airflow_consult.contract.adapter.replies._stepwise import as_json
-from airflow_consult.contract.adapter.replies._structure.envelopes import is_from_a_chat_service
-from airflow_consult.contract.adapter.replies._structure.keys import layout_of
+from airflow_consult.contract.adapter.replies._structure.envelopes import Envelope, is_from_a_chat_service
+from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.markers import failure_in
 from airflow_consult.contract.adapter.replies._structure.signs import (
     ENDS,
@@ -22,7 +22,7 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     business_fields,
     counts_tokens,
     has_stopped,
-    is_step,
+    is_of_a_framework,
     shows_run,
 )
 from airflow_consult.contract.adapter.replies._structure.turns import is_sentence
@@ -32,7 +32,7 @@ _MODEL = re.compile(r"([\w.-]+[/:.])?(gpt|claude|gemini|llama|mistral|qwen|deeps
 _NEAR = 20
 _TELLING_WORDS = (
     *("role", "reason", "tool", "function", "token", "thinking", "thought", "kwargs"),
-    *("llm", "model", "prompt", "instruction", "gen_ai", "history", "scratchpad", "user", "human"),
+    *("agent", "llm", "model", "prompt", "instruction", "gen_ai", "history", "scratchpad", "user", "human"),
 )
 
 
@@ -45,6 +45,13 @@ def plain_data(data: Any) -> Answer:
     ):
         raise unreadable(data)
     return answer
+
+
+def final_beside_run(value: Object) -> Envelope | None:
+    """Return where an object names its final answer, if the rest is a run in whatever form."""
+    key = next((key for key in layout_of(value).result if "final" in words_of(key)), None)
+    rest = {name: value[name] for name in value if name != key}
+    return Envelope(key, has_more=False) if key and _hides_run(rest, as_json(rest)) else None
 
 
 def encoded_run(text: str) -> Any:
@@ -73,11 +80,16 @@ def _hides_run(data: Any, text: str) -> bool:
 def _is_of_a_run(value: Object) -> bool:
     layout = layout_of(value)
     return (
-        is_step(value, layout)
-        or bool(body_keys(layout) and (layout.framework or has_stopped(value, layout)))
+        is_of_a_framework(value, layout)
+        or bool(body_keys(layout) and has_stopped(value, layout))
+        or (_names_agent_and_call(layout) and is_from_a_chat_service(value, layout))
         or bool(layout.result and _MODEL.match(string(respelled(value).get("model"))))
         or any((held and is_jargon(key)) or _is_dialogue(held) for key, held in value.items())
     )
+
+
+def _names_agent_and_call(layout: Layout) -> bool:
+    return len(layout.session) > 1 and any("agent" in words_of(key) for key in layout.session)
 
 
 def _is_unread_reply(data: Any) -> bool:

@@ -82,9 +82,9 @@ _PATTERNS = {
     "waiting": r"interrupt(ion)?s?|(pending|requires?|needs|awaiting)(approvals?|confirmation|action|input)"
     r"|requiredaction|approvalrequ(ired|ests?)|userinputrequests|returncontrol"
     r"|(deferred|pending)tool(use|call|request|approval)?s?",
-    "done": r"done|final|last|finished|completed?|isfinalanswer",
+    "done": r"done|final|last|finished|complete|isfinalanswer",
     "partial": r"partial",
-    "usage": r"(token|models|accumulated)?usage(metadata|details|stats)?|metrics|tokens",
+    "usage": r"(token|models|accumulated)?usage(metadata|details|stats)?|metrics|stats|tokens",
     "tool_id": r"(parent)?(tool(call|use)?|(function)?call)id|observations?",
     "tool_name": r"(tool|function|toolcall)name|tool",
     "tool_calls": r"(current|invalid)?(tool|func|function)(call|use|request|result|response|return|invocation"
@@ -114,7 +114,7 @@ _PATTERNS = {
     r"|(latency|elapsed|(processing|execution|response)time)\w*|duration(api)?(ms|s|sec|secs|seconds)"
     r"|jsonrpc|isbase64encoded|systemfingerprint|logprobs|stopsequence|(content|choice|output|chunk)index",
     "meta": r"(response|provider)?meta(data)?|(generation)?info|stepresult|incompletedetails|promptfeedback"
-    r"|additionalproperties|stats",
+    r"|additionalproperties",
     "incidental": r"(user|task|job|tenant|event|parent)id|(created|updated|started|completed|finished)(at)?"
     r"|time|(api|schema|protocol)?version|region|env(ironment)?|index|duration|attempts?|iterations?|cached"
     r"|warnings|annotations",
@@ -125,9 +125,9 @@ _NEVER_QUALIFIED = vocabulary(
     "label speaker id code error_detail arguments parts choices wrapper bookkeeping meta incidental"
 )
 _FLAGS = vocabulary("success error alarm waiting done partial reasoning")
+_ERROR = re.compile(r"\b(err|error|exception|failure|fault)( (reason|message|msg|info|details?))?$")
 _TROUBLE = re.compile(
-    r"\b(err|error|exception|failure|fault)( (reason|message|msg|info|details?))?$"
-    r"|\b(failed|blocked|filtered|flagged|refused|truncated|aborted|cancell?ed|interrupted|paused|stuck"
+    r"\b(failed|blocked|filtered|flagged|refused|truncated|aborted|cancell?ed|interrupted|paused|stuck"
     r"|a?waiting|exceeded|exhausted|reached|hit max)\b"
 )
 _SETTING = vocabulary("on if when include allow ignore raise show handle")
@@ -138,6 +138,10 @@ def layout_of(value: Object) -> Layout:
     """Sort the keys of ``value``. A stream repeats a few sets of keys, so each is sorted once."""
     keys = tuple(value)
     return _cached_layout(keys) if len(keys) <= _MOST_KEYS_CACHED else _layout(keys)
+
+
+def names_error(key: str) -> bool:
+    return bool(_ERROR.search(" ".join(words_of(key))))
 
 
 def _layout(keys: Keys) -> Layout:
@@ -151,11 +155,11 @@ def _layout(keys: Keys) -> Layout:
 @lru_cache(maxsize=4096)
 def _use(key: str) -> str:
     """Return what ``key`` is for: by its whole name, or else by what follows its qualifiers."""
-    if use := _use_of_name(plain_name(key)):
-        return use
+    if whole := _use_of_name(plain_name(key)):
+        return whole
     words = words_of(key)
-    if words[:1] in (("is",), ("was",), ("has",)) and (use := _use("_".join(words[1:]))) in _FLAGS:
-        return use
+    if words[:1] in (("is",), ("was",), ("has",)) and (flag := _use("_".join(words[1:]))) in _FLAGS:
+        return flag
     for count in range(1, len(words)):
         if words[count - 1] not in QUALIFIERS:
             break
@@ -172,7 +176,7 @@ def _use_of_name(name: str) -> str | None:
 def _is_ominous(key: str) -> bool:
     """Tell ``hit_max_turns`` or ``parse_error`` from a setting such as ``stop_on_error``."""
     words = words_of(key)
-    return bool(_TROUBLE.search(" ".join(words))) and _SETTING.isdisjoint(words)
+    return (names_error(key) or bool(_TROUBLE.search(" ".join(words)))) and _SETTING.isdisjoint(words)
 
 
 _cached_layout = lru_cache(maxsize=1024)(_layout)

@@ -135,6 +135,12 @@ def status_of(value: Object, layout: Layout) -> Label:
     for key in layout.status:
         if isinstance(status := value[key], dict):
             found = max(found, status_of(status, layout_of(status)))
+            # There may be a status for each task, under its name.
+            if "status" in words_of(key):
+                labels = (parse_label(string(each)[:_LONGEST]) for each in status.values())
+                found = max(
+                    [found, *(each for each in labels if each.is_known and each.kind is Kind.FAILURE)]
+                )
         elif isinstance(status, str):
             label = parse_label(status[:_LONGEST])
             found = max(found, label if label.is_known or label.kind >= Kind.FAILURE else Label(Kind.FOREIGN))

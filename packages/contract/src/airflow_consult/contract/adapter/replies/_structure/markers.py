@@ -13,8 +13,7 @@ from airflow_consult.contract.adapter.replies._json import (
     respelled,
     string,
 )
-from airflow_consult.contract.adapter.replies._stepwise import as_json
-from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
+from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of, names_error
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
     Label,
@@ -24,6 +23,7 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
     status_of,
 )
 from airflow_consult.contract.adapter.replies._structure.signs import (
+    bare_reasons,
     body_keys,
     business_fields,
     is_filled,
@@ -32,19 +32,11 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     own_fields,
     shows_run,
 )
-from airflow_consult.contract.adapter.replies._structure.words import is_about_the_run, words_of
+from airflow_consult.contract.adapter.replies._structure.statements import flagged_error, stated_error
+from airflow_consult.contract.adapter.replies._structure.words import is_about_the_run
 
-# Agent Engine may give a gRPC status by its number.
-_GRPC_STATUS = {
-    4: "DEADLINE_EXCEEDED",
-    8: "RESOURCE_EXHAUSTED",
-    10: "ABORTED",
-    14: "UNAVAILABLE",
-}
 _EXCEPTIONS = ("Error", "Exception")
-_MAY_SAY_WHY = ("reason", "stop", "finish")
 _ALL_IS_WELL = ("0", "200", "ok", "success")
-_SAY_NOTHING = ("error", "failed", "failure", "success")
 _IF_DATA = 'If this reply is the agent\'s verdict on something else, bind it with reply_format="json".'
 
 
@@ -54,9 +46,7 @@ def stop_reasons(value: Object, layout: Layout) -> Iterator[str]:
         reason = value[key]
         for each in reason[-1:] if isinstance(reason, list) else [reason]:
             yield from filter(None, map(string, each.values() if isinstance(each, dict) else [each]))
-    if label_of(value, layout).kind is Kind.CLOSING or is_of_a_call(value, layout):
-        fields = respelled(value)
-        yield from filter(failures.is_stop_reason, (fields.get(name, "") for name in _MAY_SAY_WHY))
+    yield from bare_reasons(value, layout)
     for meta in metadata_of(value, layout):
         inner = layout_of(meta)
         yield from stop_reasons(meta, inner)
@@ -76,22 +66,19 @@ def failure_in(value: Object, layout: Layout) -> ManagedAgentError | None:
         return failures.waiting()
     if label.kind is Kind.BLOCKED:
         # A safety rule says why it blocks. A task that is merely "blocked" cannot go on by itself.
-        is_stuck = (
-            plain_name(label.name) == "blocked"
-            and layout.result
-            and not any(map(value.get, (*body_keys(layout), *layout.error_detail)))
-        )
+        says_why = any(value[key] for key in (*body_keys(layout), *layout.error_detail))
+        is_stuck = plain_name(label.name) == "blocked" and layout.result and not says_why
         return failures.waiting("help") if is_stuck else failures.blocked(label.name)
     for key in layout.alarm:
         if value[key] is True or is_filled(value[key]):
-            return _alarm(key)
+            return flagged_error(key)
     for key in layout.ominous:
-        if value[key] is True or (is_filled(value[key]) and words_of(key)[-1][-2:] not in ("ed", "ng")):
-            return _alarm(key, value[key])
+        if value[key] is True or (is_filled(value[key]) and names_error(key)):
+            return flagged_error(key, value[key])
     stopped = next(filter(None, map(failures.stop_failure, stop_reasons(value, layout))), None)
     if label.kind is Kind.FAILURE or _states_error(value, layout):
         is_vague = stopped is None or plain_name(next(stop_reasons(value, layout))) == "error"
-        return _stated(value, layout) if is_vague else stopped
+        return stated_error(value, layout) if is_vague else stopped
     return stopped or _failure_beside(value, layout)
 
 
@@ -110,7 +97,7 @@ def _failure_beside(value: Object, layout: Layout) -> ManagedAgentError | None:
         return None
     for meta in metadata_of(value, layout) if layout.meta else ():
         if _states_error(meta, inner := layout_of(meta)):
-            return _stated(meta, inner)
+            return stated_error(meta, inner)
     reasons = (reason for other in others for reason in stop_reasons(other, layout_of(other)))
     return next(filter(None, map(failures.stop_failure, reasons)), None)
 
@@ -126,7 +113,7 @@ def error_in(value: Any, *, vouched_for: bool = False) -> ManagedAgentError | No
     if not may_mark_failure(value, layout) or is_tool_step(value, layout):
         return None
     if not vouched_for and _is_servers_error(value, layout):
-        return _stated(value, layout)
+        return stated_error(value, layout)
     if (failure := failure_in(value, layout)) is None:
         return None
     if shows_run(value):
@@ -257,45 +244,3 @@ def _states_error(value: Object, layout: Layout) -> bool:
         type(code) is int and 400 <= code < 600 for code in codes
     )
     return failed and bool(layout.text or layout.result or layout.error_detail or layout.wrapper)
-
-
-def _alarm(key: str, said: Any = None) -> ManagedAgentError:
-    """Return the error that the name of a flag stands for, or that of a field which says more."""
-    if isinstance(said, str | dict):
-        stated = {"error": said, "error_type": key}
-        return _stated(stated, layout_of(stated))
-    kind = parse_label(key).kind
-    if kind is Kind.BLOCKED:
-        return failures.blocked(key)
-    return failures.stop_failure(key) or (
-        failures.waiting() if kind is Kind.WAITING else failures.reported(None, key)
-    )
-
-
-def _stated(value: Object, outer: Layout) -> ManagedAgentError:
-    """Gather an error's words and codes, which may be a few objects down."""
-    codes: list[Any] = []
-    said: Any = value
-    while isinstance(said, dict):
-        layout = layout_of(said)
-        codes += [_GRPC_STATUS.get(said[key]) for key in layout.error_name if type(said[key]) is int]
-        codes += [said[key] for key in (*layout.error_name, *layout.code, *layout.status)]
-        codes += [label_of(said, layout).name]
-        if said is not value and layout.text:
-            codes += [said.get("name"), *(said[key] for key in layout.error)]
-            keys = (*layout.text, *layout.error)
-        else:
-            keys = (*layout.error, *layout.text, *layout.error_detail, *layout.wrapper, *layout.result)
-        said = next(filter(None, (_detail(said[key]) for key in keys)), None)
-    failure = failures.reported(said, *(code for code in codes if string(code).lower() not in _SAY_NOTHING))
-    if failure.remedy == failures.SEE_LOGS:
-        # A validator lists the fields that it missed beside its message.
-        details = as_json([value[key] for key in (*outer.error, *outer.error_detail)])
-        failure.remedy = failures.protocol_remedy(details, []) or failure.remedy
-    return failure
-
-
-def _detail(said: Any) -> Any:
-    if isinstance(said, list) and said and not any(map(shows_run, objects(said))):
-        said = said[0]
-    return said if isinstance(said, str | dict) else None

@@ -57,4 +57,5 @@ def _counters(frame: Any) -> list[str]:
     layout = layout_of(frame)
     unknown = set(layout.unknown) - set(layout.ominous) if body_keys(layout) else ()
     keys = (*layout.bookkeeping, *layout.incidental, *unknown, *(() if layout.role else layout.id))
-    return [key for key in keys if not isinstance(frame[key], dict | list)]
+    steps = [key for key in layout.speaker if type(frame[key]) is int]
+    return steps + [key for key in keys if not isinstance(frame[key], dict | list)]

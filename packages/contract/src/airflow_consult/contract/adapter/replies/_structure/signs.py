@@ -17,7 +17,7 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
     role_of,
     status_of,
 )
-from airflow_consult.contract.adapter.replies._structure.words import is_trapping
+from airflow_consult.contract.adapter.replies._structure.words import is_trapping, words_of
 
 REMARKS = ("message", "msg")
 # A long list shows what it is at either end.
@@ -66,7 +66,7 @@ def sole_field(value: Object, layout: Layout) -> Keys:
         return ()
     # A "state" is usually a word and "turns" a count, but either may hold the run.
     holders = (key for key in (*layout.status, *layout.session) if isinstance(value[key], dict | list))
-    fields = (*own_fields(value, layout), *holders)
+    fields = tuple(own_fields(value, layout)) or tuple(holders)
     return tuple(value) if len(value) == 1 else fields if len(fields) == 1 else ()
 
 
@@ -85,6 +85,15 @@ def metadata_of(value: Object, layout: Layout) -> list[Object]:
 def is_of_a_call(value: Object, layout: Layout) -> bool:
     """Tell whether ``value`` has an id or a count that only a call to an agent would have."""
     return bool(layout.trace or layout.session) or any(counts_tokens(value[key]) for key in layout.usage)
+
+
+def bare_reasons(value: Object, layout: Layout) -> list[str]:
+    """Return the stop reasons under keys as vague as "reason", unless ``value`` may be a verdict."""
+    has_output = any(plain_name(key) != "result" for key in layout.result)
+    if not (has_output or label_of(value, layout).kind is Kind.CLOSING or is_of_a_call(value, layout)):
+        return []
+    fields = respelled(value)
+    return [fields[name] for name in ("reason", "stop", "finish") if is_stop_reason(fields.get(name))]
 
 
 def says_all_is_well(value: Object, layout: Layout) -> bool:
@@ -183,12 +192,16 @@ def is_filled(value: Any) -> bool:
     return isinstance(value, list | dict | str) and bool(value) and value not in ("None", "null", "False")
 
 
+def is_of_a_framework(value: Object, layout: Layout) -> bool:
+    """Tell a step, or an agent's output with a framework's fields, wherever it may stand."""
+    has_marks = layout.framework or (layout.structured and layout.speaker)
+    return is_step(value, layout) or _is_tagged_step(value, layout) or bool(has_marks and body_keys(layout))
+
+
 def _shows_run_itself(value: Object, layout: Layout) -> bool:
     return (
-        is_step(value, layout)
+        is_of_a_framework(value, layout)
         or has_stopped(value, layout)
-        or bool(layout.framework and body_keys(layout))
-        or _is_tagged_step(value, layout)
         or bool(layout.status and chats_in_state(value, layout))
         or any(counts_tokens(value[key]) for key in layout.usage)
         or bool(body_keys(layout) and "totaltokens" in map(plain_name, layout.session))
@@ -215,7 +228,13 @@ def _is_tagged_step(value: Object, layout: Layout) -> bool:
     ):
         return False
     tag = layout.unknown[0]
-    return parse_label(str(tag)).is_telling or (tag == "Assistant" and bool(body_keys(layout_of(body))))
+    *about, last = words_of(tag) or ("",)
+    is_event = last == "event" and any(parse_label(word).kind is Kind.TEXT for word in about)
+    return (
+        is_event
+        or parse_label(str(tag)).is_telling
+        or (tag == "Assistant" and bool(body_keys(layout_of(body))))
+    )
 
 
 def _is_chat(history: Any) -> bool:
@@ -247,7 +266,8 @@ def are_typed_events(items: list[Object]) -> bool:
 
 def has_stopped(value: Object, layout: Layout) -> bool:
     if not layout.unknown:
-        return any(_is_stop(key, value[key]) for key in layout.stop)
+        is_bare = layout.error_detail and layout.result and bare_reasons(value, layout)
+        return bool(is_bare) or any(_is_stop(key, value[key]) for key in layout.stop)
     has_room = body_keys(layout) or len(layout.unknown) == 1
     return bool(has_room) and any(is_stop_reason(value[key]) for key in layout.stop)
 
@@ -258,4 +278,5 @@ def _is_stop(key: str, reason: Any) -> bool:
 
 
 def counts_tokens(report: Any) -> bool:
-    return total_usage(report if isinstance(report, list) else [report]) is not None
+    inner = [report[key] for key in layout_of(report).usage] if isinstance(report, dict) else []
+    return total_usage(report if isinstance(report, list) else [report, *inner]) is not None

@@ -127,25 +127,32 @@ def _unknown_statuses(value: Object, layout: Layout, place: Place) -> list[str]:
 
 
 def _see_tool(run: Run, step: Any, *, has_result: bool) -> None:
-    name = _tool_name(step)
+    name, call = _tool_name(step), _call_in(step)
     run.call_tool(name, has_result=has_result)
     has_failed = isinstance(step, dict) and any(step[key] for key in layout_of(step).error)
-    if _is_answering_tool(name) and not has_failed:
-        run.handed_in = _arguments(step) or run.handed_in
+    if _hands_in(name, call) and not has_failed:
+        run.handed_in = _arguments(call) or run.handed_in
     elif has_failed or not has_result:
         run.handed_in = None
 
 
-def _is_answering_tool(name: str) -> bool:
+def _call_in(step: Any) -> Object:
+    """Return the fields of the object that has the arguments, which is ``step`` or one in it."""
+    if not isinstance(step, dict):
+        return {}
+    calls = (each for each in (step, *objects(list(step.values()))) if layout_of(each).arguments)
+    return respelled(next(calls, step))
+
+
+def _hands_in(name: str, call: Object) -> bool:
+    """Tell a tool that takes the agent's answer, by its name or by its kind."""
     words = set(words_of(name))
-    return words <= _ABOUT_HANDING_IN and bool(words & _HANDS_IN)
+    return call.get("toolkind") == "output" or (words <= _ABOUT_HANDING_IN and bool(words & _HANDS_IN))
 
 
 def _arguments(call: Object) -> Any:
     """Return what a call passes to its tool, without a field such as "answer" around it."""
-    fields = respelled(call)
-    fields = respelled(first(fields, "function", "toolcall")) or fields
-    given = first(fields, "arguments", "args", "input")
+    given = first(call, "arguments", "args", "input")
     given = data_in(given) if isinstance(given, str) else given
     return given[envelope.key] if isinstance(given, dict) and (envelope := envelope_of(given)) else given
 

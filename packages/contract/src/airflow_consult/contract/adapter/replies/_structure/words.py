@@ -23,6 +23,7 @@ _TRAPPINGS = QUALIFIERS | vocabulary(
     "session thread context memory prompt query question intent intents source sources citation citations"
     " reference references documents retrieval followup followups suggestions suggested feedback tool tools"
     " token tokens usage generation settings config mode audio files attachments stop"
+    " instructions trace"
 )
 _OF_A_CHAT = vocabulary("chat conversation session thread response token tokens usage")
 _ABOUT_THE_RUN = vocabulary("run execution state action extra info moderation safety guardrail guardrails")
