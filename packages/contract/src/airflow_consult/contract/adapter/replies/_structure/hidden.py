@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Any
 
 from airflow_consult.contract._runtime.scope import current_scope
@@ -29,11 +28,8 @@ from airflow_consult.contract.adapter.replies._structure.turns import is_sentenc
 from airflow_consult.contract.adapter.replies._structure.words import ASSISTANT, PERSON, is_jargon, words_of
 
 _MODEL = re.compile(r"([\w.-]+[/:.])?(gpt|claude|gemini|llama|mistral|qwen|deepseek)\b")
-_NEAR = 20
-_TELLING_WORDS = (
-    *("role", "reason", "tool", "function", "token", "thinking", "thought", "kwargs"),
-    *("agent", "llm", "model", "prompt", "instruction", "gen_ai", "history", "scratchpad", "user", "human"),
-)
+_MOST_SAMPLED = 100
+_TELLING_WORDS = ("role", "reason", "tool", "function", "token", "thinking", "thought", "kwargs")
 
 
 def plain_data(data: Any) -> Answer:
@@ -67,21 +63,24 @@ def encoded_run(text: str) -> Any:
 
 
 def _hides_run(data: Any, text: str) -> bool:
-    """Tell whether there is any sign of a run anywhere in ``data``, whose JSON is ``text``."""
-    if _is_unread_reply(data):
+    """Tell whether there is any sign of a run at any depth of ``data``, whose JSON is ``text``."""
+    sample = list(objects_in(data, sampled=True))
+    if _is_unread_reply(data, sample) or _is_dialogue(data) or any(map(_speaks_of_a_run, sample)):
         return True
     # Searching the text is far quicker than walking the data, and most data has none of these words.
     lowered = text.lower()
-    if not any(word in lowered for word in _TELLING_WORDS):
-        return False
-    return _is_dialogue(data) or any(map(_is_of_a_run, objects_in(data)))
+    return any(word in lowered for word in _TELLING_WORDS) and any(map(_is_of_a_run, objects_in(data)))
 
 
 def _is_of_a_run(value: Object) -> bool:
     layout = layout_of(value)
+    return is_of_a_framework(value, layout) or bool(body_keys(layout) and has_stopped(value, layout))
+
+
+def _speaks_of_a_run(value: Object) -> bool:
+    layout = layout_of(value)
     return (
-        is_of_a_framework(value, layout)
-        or bool(body_keys(layout) and has_stopped(value, layout))
+        _is_of_a_run(value)
         or (_names_agent_and_call(layout) and is_from_a_chat_service(value, layout))
         or bool(layout.result and _MODEL.match(string(respelled(value).get("model"))))
         or any((held and is_jargon(key)) or _is_dialogue(held) for key, held in value.items())
@@ -92,7 +91,7 @@ def _names_agent_and_call(layout: Layout) -> bool:
     return len(layout.session) > 1 and any("agent" in words_of(key) for key in layout.session)
 
 
-def _is_unread_reply(data: Any) -> bool:
+def _is_unread_reply(data: Any, inside: list[Object]) -> bool:
     """Tell a chat service's reply that has a sentence or a failure somewhere in it, or an empty answer."""
     if not isinstance(data, dict):
         return False
@@ -100,12 +99,12 @@ def _is_unread_reply(data: Any) -> bool:
     if layout.result and all(data[key] == "" for key in layout.result) and len(layout.unknown) <= 1:
         return True
     # The id of the conversation may be a few objects down.
-    holders = [data] if business_fields(data, layout) else islice(objects_in(data), _NEAR)
+    holders = [data] if business_fields(data, layout) else inside
     if not any(is_from_a_chat_service(each, layout_of(each)) for each in holders):
         return False
     return any(
         failure_in(each, layout_of(each)) or any(map(is_sentence, map(string, each.values())))
-        for each in objects_in(data)
+        for each in inside
     )
 
 
@@ -122,15 +121,21 @@ def _is_dialogue(lines: Any) -> bool:
     return has_both and any(map(is_sentence, texts))
 
 
-def objects_in(data: Any) -> Iterator[Object]:
+def objects_in(data: Any, *, sampled: bool = False) -> Iterator[Object]:
+    """Yield the objects at every depth of ``data``.
+
+    :param sampled: Look only at the ends of a long table, whose rows are alike.
+    """
     scope, pending = current_scope(), [data]
     while pending:
         scope.check()
         item = pending.pop()
         if isinstance(item, dict):
             yield item
-            item = item.values()
+            item = list(item.values())
         elif are_people(objects(item[:ENDS])):
             continue
+        if sampled and len(item) > _MOST_SAMPLED:
+            item = item[:ENDS] + item[-ENDS:]
         inner = (from_repr(each) or encoded_run(each) if isinstance(each, str) else each for each in item)
         pending += [each for each in inner if isinstance(each, dict | list)]

@@ -138,10 +138,8 @@ def may_mark_failure(value: Object, layout: Layout) -> bool:
         or layout.stop
         or layout.alarm
         or layout.ominous
-        or (layout.role and layout.unknown)
+        or (layout.unknown and (layout.role or layout.session or layout.usage))
         or any(map(is_about_the_run, layout.unknown))
-        or layout.session
-        or layout.usage
         or layout.waiting
         or layout.meta
         or layout.error_detail

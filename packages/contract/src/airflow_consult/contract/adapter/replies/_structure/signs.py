@@ -89,6 +89,8 @@ def is_of_a_call(value: Object, layout: Layout) -> bool:
 
 def bare_reasons(value: Object, layout: Layout) -> list[str]:
     """Return the stop reasons under keys as vague as "reason", unless ``value`` may be a verdict."""
+    if not (layout.unknown or layout.error_detail):
+        return []
     has_output = any(plain_name(key) != "result" for key in layout.result)
     if not (has_output or label_of(value, layout).kind is Kind.CLOSING or is_of_a_call(value, layout)):
         return []

@@ -174,7 +174,7 @@ def _is_own_data(value: Any) -> bool:
     """Tell a model's structured output from a kind of block that we do not know."""
     if not isinstance(value, dict) or len(value) < 2:
         return False
-    return not any((inner := layout_of(each)).label or inner.text for each in objects_in(value))
+    return not any((inner := layout_of(each)).label or inner.text for each in objects_in(value, sampled=True))
 
 
 def _leads_to_text(value: Any) -> bool:
