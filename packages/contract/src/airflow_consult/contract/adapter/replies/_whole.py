@@ -18,13 +18,18 @@ from airflow_consult.contract.adapter.replies._structure.envelopes import (
     holds_only_bookkeeping,
     with_bookkeeping,
 )
-from airflow_consult.contract.adapter.replies._structure.hidden import encoded_run, plain_data
+from airflow_consult.contract.adapter.replies._structure.hidden import (
+    encoded_run,
+    final_beside_run,
+    plain_data,
+)
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.markers import error_in
 from airflow_consult.contract.adapter.replies._structure.messages import is_text_block
 from airflow_consult.contract.adapter.replies._structure.reader import StructuralReader
 from airflow_consult.contract.adapter.replies._structure.signs import (
     body_keys,
+    is_of_a_call,
     is_step,
     is_ticket,
     says_all_is_well,
@@ -88,6 +93,8 @@ def _from_object(value: Object, text_key: str | None, vouched_for: bool) -> Answ
         return with_bookkeeping(from_value(gathered, text_key), value)
     if envelope or (shows_run(value) and not is_ticket(value, layout)):
         return narrowed(StructuralReader(text_at=envelope and envelope.key).read([value]), text_key)
+    if final := final_beside_run(value):
+        return _from_envelope(value, final, text_key)
     if text_key:
         raise missing(text_key, value)
     if holds_only_bookkeeping(value) and not vouched_for:
@@ -114,6 +121,7 @@ def _is_listed_envelope(items: list[Any]) -> bool:
 def _is_unfinished(envelope: Object, layout: Layout) -> bool:
     """Tell an envelope whose text may be no more than a step, as it also says how far the run got."""
     says_how_far = layout.stop or layout.done or layout.partial or layout.tool_calls or layout.meta
+    says_how_far = says_how_far or (layout.status if is_of_a_call(envelope, layout) else ())
     return bool(says_how_far) and any(isinstance(envelope[key], str) for key in body_keys(layout))
 
 

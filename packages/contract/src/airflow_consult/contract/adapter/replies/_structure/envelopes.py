@@ -7,15 +7,16 @@ from airflow_consult.contract.adapter.replies._json import Object, plain_name, s
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import Kind, label_of, status_of
 from airflow_consult.contract.adapter.replies._structure.signs import (
+    REMARKS,
     body_keys,
+    business_fields,
     is_of_a_call,
     own_fields,
     says_all_is_well,
     shows_run,
 )
 from airflow_consult.contract.adapter.replies._structure.turns import is_sentence
-
-REMARKS = ("message", "msg")
+from airflow_consult.contract.adapter.replies._structure.words import is_of_a_chat
 
 
 class Envelope(NamedTuple):
@@ -44,10 +45,17 @@ def envelope_of(value: Object) -> Envelope | None:
     ]
     if not more:
         return Envelope(key, has_more=False)
-    if len(more) > 1 or more[0] in layout.result:
-        return None
     # "approved" beside an amount is a field of a record, where a sentence is an answer.
     said = string(value[key]).strip()
+    is_service = is_from_a_chat_service(value, layout) or (
+        is_vouched_for and is_result and not business_fields(value, layout)
+    )
+    # With a name, it is a record of someone or something.
+    ids = (other for other in layout.id if plain_name(other) != "name" or not value[other])
+    if is_service and " " in said and set(more) <= {*layout.unknown, *ids}:
+        return Envelope(key, has_more=True)
+    if len(more) > 1 or more[0] in layout.result:
+        return None
     if is_vouched_for:
         is_answer = (is_result and plain_name(key) != "result") or (
             " " in said and (is_result or is_of_a_call(value, layout))
@@ -56,6 +64,16 @@ def envelope_of(value: Object) -> Envelope | None:
         is_aside = more[0] in layout.reasoning or not _makes_a_record(key, value[more[0]])
         is_answer = is_result and is_sentence(said) and is_aside
     return Envelope(key, has_more=True) if said and is_answer else None
+
+
+def is_from_a_chat_service(value: Object, layout: Layout) -> bool:
+    """Tell an object that has a call's id or token counts, and hardly a field that a business would add."""
+    if not is_of_a_call(value, layout):
+        return False
+    own = business_fields(value, layout)
+    # Builds and payments have the ids of runs and requests too, but not of conversations.
+    marks = (*layout.session, *layout.trace, *(key for key in layout.usage if key not in own))
+    return len(own) <= (1 if any(map(is_of_a_chat, marks)) else 0)
 
 
 def fields_of_substance(value: Object, layout: Layout, *, lenient: bool) -> list[str]:

@@ -13,8 +13,7 @@ from airflow_consult.contract.adapter.replies._json import (
     respelled,
     string,
 )
-from airflow_consult.contract.adapter.replies._stepwise import as_json
-from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
+from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of, names_error
 from airflow_consult.contract.adapter.replies._structure.labels import (
     Kind,
     Label,
@@ -24,23 +23,20 @@ from airflow_consult.contract.adapter.replies._structure.labels import (
     status_of,
 )
 from airflow_consult.contract.adapter.replies._structure.signs import (
+    bare_reasons,
     body_keys,
+    business_fields,
     is_filled,
     is_of_a_call,
     metadata_of,
     own_fields,
     shows_run,
 )
+from airflow_consult.contract.adapter.replies._structure.statements import flagged_error, stated_error
+from airflow_consult.contract.adapter.replies._structure.words import is_about_the_run
 
-# Agent Engine may give a gRPC status by its number.
-_GRPC_STATUS = {
-    4: "DEADLINE_EXCEEDED",
-    8: "RESOURCE_EXHAUSTED",
-    10: "ABORTED",
-    14: "UNAVAILABLE",
-}
 _EXCEPTIONS = ("Error", "Exception")
-_SAY_NOTHING = ("error", "failed", "failure", "success")
+_ALL_IS_WELL = ("0", "200", "ok", "success")
 _IF_DATA = 'If this reply is the agent\'s verdict on something else, bind it with reply_format="json".'
 
 
@@ -50,6 +46,7 @@ def stop_reasons(value: Object, layout: Layout) -> Iterator[str]:
         reason = value[key]
         for each in reason[-1:] if isinstance(reason, list) else [reason]:
             yield from filter(None, map(string, each.values() if isinstance(each, dict) else [each]))
+    yield from bare_reasons(value, layout)
     for meta in metadata_of(value, layout):
         inner = layout_of(meta)
         yield from stop_reasons(meta, inner)
@@ -68,18 +65,41 @@ def failure_in(value: Object, layout: Layout) -> ManagedAgentError | None:
     ):
         return failures.waiting()
     if label.kind is Kind.BLOCKED:
-        return failures.blocked(label.name)
+        # A safety rule says why it blocks. A task that is merely "blocked" cannot go on by itself.
+        says_why = any(value[key] for key in (*body_keys(layout), *layout.error_detail))
+        is_stuck = plain_name(label.name) == "blocked" and layout.result and not says_why
+        return failures.waiting("help") if is_stuck else failures.blocked(label.name)
     for key in layout.alarm:
         if value[key] is True or is_filled(value[key]):
-            return _alarm(key)
+            return flagged_error(key)
+    for key in layout.ominous:
+        if value[key] is True or (is_filled(value[key]) and names_error(key)):
+            return flagged_error(key, value[key])
     stopped = next(filter(None, map(failures.stop_failure, stop_reasons(value, layout))), None)
     if label.kind is Kind.FAILURE or _states_error(value, layout):
         is_vague = stopped is None or plain_name(next(stop_reasons(value, layout))) == "error"
-        return _stated(value, layout) if is_vague else stopped
-    if stopped or not layout.meta or not shows_run(value, depth=1):
-        return stopped
-    metas = ((meta, layout_of(meta)) for meta in metadata_of(value, layout))
-    return next((_stated(*meta) for meta in metas if _states_error(*meta)), None)
+        return stated_error(value, layout) if is_vague else stopped
+    return stopped or _failure_beside(value, layout)
+
+
+def _failure_beside(value: Object, layout: Layout) -> ManagedAgentError | None:
+    """Return the failure that a run marks in its metadata, or in a field that the walk does not enter."""
+    fields = {key: value[key] for key in (*layout.unknown, *layout.status)}
+    for key, field in fields.items():
+        if not is_about_the_run(key):
+            continue
+        if isinstance(field, dict) and (failure := failure_in(field, layout_of(field))):
+            return failure
+        if isinstance(field, str) and parse_label(field[:80]).kind is Kind.BLOCKED:
+            return failures.blocked(field[:80])
+    others = objects(list(fields.values()))
+    if not ((layout.meta or others) and (is_of_a_call(value, layout) or shows_run(value, depth=1))):
+        return None
+    for meta in metadata_of(value, layout) if layout.meta else ():
+        if _states_error(meta, inner := layout_of(meta)):
+            return stated_error(meta, inner)
+    reasons = (reason for other in others for reason in stop_reasons(other, layout_of(other)))
+    return next(filter(None, map(failures.stop_failure, reasons)), None)
 
 
 def error_in(value: Any, *, vouched_for: bool = False) -> ManagedAgentError | None:
@@ -93,7 +113,7 @@ def error_in(value: Any, *, vouched_for: bool = False) -> ManagedAgentError | No
     if not may_mark_failure(value, layout) or is_tool_step(value, layout):
         return None
     if not vouched_for and _is_servers_error(value, layout):
-        return _stated(value, layout)
+        return stated_error(value, layout)
     if (failure := failure_in(value, layout)) is None:
         return None
     if shows_run(value):
@@ -117,6 +137,9 @@ def may_mark_failure(value: Object, layout: Layout) -> bool:
         or layout.success
         or layout.stop
         or layout.alarm
+        or layout.ominous
+        or (layout.unknown and (layout.role or layout.session or layout.usage))
+        or any(map(is_about_the_run, layout.unknown))
         or layout.waiting
         or layout.meta
         or layout.error_detail
@@ -144,18 +167,23 @@ def is_tool_step(value: Object, layout: Layout) -> bool:
 
 def _is_servers_error(value: Object, layout: Layout) -> bool:
     """Tell the forms in which web frameworks state an error without a key of that name."""
+    fields = respelled(value)
     if len(layout.unknown) > 2:
         return False
-    fields = respelled(value)
+    if layout.text and _is_exception(string(first(fields, "name", "classname")).rpartition(".")[2]):
+        return True
     code = first(fields, "status", "code")
     has_code = type(code) is int and code not in (0, 200)
     if "data" in fields and not fields["data"]:
         return bool(objects(fields.get("errors")) or (has_code and layout.text))
+    is_bare = layout.trace and layout.text and not (layout.result or layout.wrapper or layout.unknown)
+    if is_bare and str(fields.get("code") or 0).lower() not in _ALL_IS_WELL:
+        return True
     if "detail" in fields:
         is_alone = not (layout.unknown or layout.id or layout.label or layout.status or body_keys(layout))
         # RFC 9457's problem details have a title and a status too.
         return is_alone or ("title" in fields and has_code and code >= 400)
-    return bool(layout.text and _is_exception(string(fields.get("name"))))
+    return False
 
 
 def _is_exception(name: str) -> bool:
@@ -166,6 +194,9 @@ def _is_about_the_call(value: Object, layout: Layout, own: list[str], vouched_fo
     """Weigh how plainly ``value`` says "error" against how much else it has to say."""
     label = max(label_of(value, layout), status_of(value, layout))
     has_error = any(_is_error(key, value[key]) for key in layout.error)
+    # A record of a failure has no place for an answer.
+    if has_error and layout.result and not any(value[key] for key in layout.result):
+        return len(business_fields(value, layout)) <= 1
     if _is_plainly_an_error(value, layout, label, has_error):
         return len(own) <= 1 or is_of_a_call(value, layout)
     if vouched_for and not has_error:
@@ -181,7 +212,7 @@ def _is_about_the_call(value: Object, layout: Layout, own: list[str], vouched_fo
 def _is_plainly_an_error(value: Object, layout: Layout, label: Label, has_error: bool) -> bool:
     return (
         (label.kind is Kind.FAILURE and plain_name(label.name).endswith(("error", "exception")))
-        or any(value[key] is True or isinstance(value[key], dict) for key in layout.error if value[key])
+        or (has_error and any(isinstance(value[key], bool | dict) for key in layout.error if value[key]))
         or (has_error and any(value[key] is False for key in layout.success))
         or (has_error and any(value[key] for key in layout.error_name))
     )
@@ -193,7 +224,12 @@ def _is_tag(value: Any) -> bool:
 
 def _is_error(key: str, said: Any) -> bool:
     # A list of errors is what a checker finds; a run that has one also says that it failed.
-    return (said is True or is_filled(said)) and plain_name(key) != "errors"
+    if plain_name(key).endswith("errors"):
+        return False
+    # Languages without a null send an error that did not happen with every field at zero.
+    if isinstance(said, dict):
+        return any(said.values())
+    return said is True or (is_filled(said) and string(said).lower() not in _ALL_IS_WELL)
 
 
 def _states_error(value: Object, layout: Layout) -> bool:
@@ -206,41 +242,3 @@ def _states_error(value: Object, layout: Layout) -> bool:
         type(code) is int and 400 <= code < 600 for code in codes
     )
     return failed and bool(layout.text or layout.result or layout.error_detail or layout.wrapper)
-
-
-def _alarm(key: str) -> ManagedAgentError:
-    kind = parse_label(key).kind
-    if kind is Kind.BLOCKED:
-        return failures.blocked(key)
-    return failures.stop_failure(key) or (
-        failures.waiting() if kind is Kind.WAITING else failures.reported(None, key)
-    )
-
-
-def _stated(value: Object, outer: Layout) -> ManagedAgentError:
-    """Gather an error's words and codes, which may be a few objects down."""
-    codes: list[Any] = []
-    said: Any = value
-    while isinstance(said, dict):
-        layout = layout_of(said)
-        codes += [_GRPC_STATUS.get(said[key]) for key in layout.error_name if type(said[key]) is int]
-        codes += [said[key] for key in (*layout.error_name, *layout.code, *layout.status)]
-        codes += [label_of(said, layout).name]
-        if said is not value and layout.text:
-            codes += [said.get("name"), *(said[key] for key in layout.error)]
-            keys = (*layout.text, *layout.error)
-        else:
-            keys = (*layout.error, *layout.text, *layout.error_detail, *layout.wrapper, *layout.result)
-        said = next(filter(None, (_detail(said[key]) for key in keys)), None)
-    failure = failures.reported(said, *(code for code in codes if string(code).lower() not in _SAY_NOTHING))
-    if failure.remedy == failures.SEE_LOGS:
-        # A validator lists the fields that it missed beside its message.
-        details = as_json([value[key] for key in (*outer.error, *outer.error_detail)])
-        failure.remedy = failures.protocol_remedy(details, []) or failure.remedy
-    return failure
-
-
-def _detail(said: Any) -> Any:
-    if isinstance(said, list) and said and not any(map(shows_run, objects(said))):
-        said = said[0]
-    return said if isinstance(said, str | dict) else None

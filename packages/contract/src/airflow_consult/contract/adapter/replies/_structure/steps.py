@@ -32,9 +32,16 @@ from airflow_consult.contract.adapter.replies._structure.markers import (
 from airflow_consult.contract.adapter.replies._structure.messages import holds_tool_step
 from airflow_consult.contract.adapter.replies._structure.places import Place
 from airflow_consult.contract.adapter.replies._structure.run import Run
-from airflow_consult.contract.adapter.replies._structure.signs import body_keys, is_filled, metadata_of
+from airflow_consult.contract.adapter.replies._structure.signs import (
+    body_keys,
+    is_filled,
+    is_of_a_call,
+    metadata_of,
+)
+from airflow_consult.contract.adapter.replies._structure.words import vocabulary, words_of
 
-_ANSWERING_TOOLS = ("finalanswer", "finalresult", "finalresponse", "finaloutput")
+_HANDS_IN = vocabulary("final finish answer completion")
+_ABOUT_HANDING_IN = _HANDS_IN | vocabulary("result response output submit attempt provide give task tool")
 
 
 def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Place) -> bool:
@@ -53,6 +60,10 @@ def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Plac
         elif body_keys(layout):
             run.begin_turn()
             run.handed_in = None
+    elif is_postscript(run, value, layout):
+        # Unless the message before it was named as the answer, either may be.
+        if "answer" not in words_of(run.turn.message_type):
+            run.begin_turn()
     elif label.kind is Kind.NOTE:
         _note(run, value, layout, label, place)
     elif label.kind is Kind.REASONING or any(value[key] is True for key in layout.reasoning):
@@ -64,14 +75,26 @@ def see_aside(run: Run, value: Object, layout: Layout, label: Label, place: Plac
     return True
 
 
+def is_postscript(run: Run, value: Object, layout: Layout) -> bool:
+    """Tell a model's message of an unknown type that follows one of a known type."""
+    return (
+        bool(run.turn.message_type)
+        and label_of(value, layout).kind is Kind.FOREIGN
+        and role_of(value, layout).is_assistant
+    )
+
+
 def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: bool) -> None:
     """Tell the run what follows an object's text: its tool calls, why it stopped, its data and its cost."""
+    if layout.role and run.turn.texts and (label := label_of(value, layout)).kind is Kind.TEXT:
+        run.turn.message_type = label.name
     reasons = list(stop_reasons(value, layout))
     _note_usage(run, value, layout, place)
     # In a closing result, tool calls have been made. In a message, they are still to be made.
     looks_back = sums_up or place.closes_run or reasons or any(value[key] for key in layout.result)
     if layout.role or not looks_back or (place.is_assistant and not sums_up):
-        for key in layout.tool_calls:
+        unnamed = (key for key in layout.unknown if layout.role and _are_calls(value[key]))
+        for key in (*layout.tool_calls, *unnamed):
             if is_filled(calls := value[key]) and (layout.role or not _have_results(calls)):
                 for call in calls if isinstance(calls, list) else [calls]:
                     _see_tool(run, call, has_result=_names_result(key))
@@ -85,6 +108,8 @@ def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: b
         run.expect_stop()
     for reason in reasons:
         run.stop(reason)
+    if not place.is_past and (endings := reasons or _unknown_statuses(value, layout, place)):
+        run.doubt = next(filter(None, map(failures.unknown_ending, endings)), None)
     if layout.role and place.is_assistant and (place.is_listed or value.get("status") == "completed"):
         run.end_message()
     if not place.path and status_of(value, layout).kind is Kind.NOTE:
@@ -94,28 +119,48 @@ def see_ending(run: Run, value: Object, layout: Layout, place: Place, sums_up: b
             run.structured = data
 
 
+def _unknown_statuses(value: Object, layout: Layout, place: Place) -> list[str]:
+    is_of_the_run = not place.path or place.closes_run or is_of_a_call(value, layout)
+    if not is_of_the_run or status_of(value, layout).kind is not Kind.FOREIGN:
+        return []
+    return [value[key] for key in layout.status if isinstance(value[key], str)]
+
+
 def _see_tool(run: Run, step: Any, *, has_result: bool) -> None:
-    name = _tool_name(step)
+    name, call = _tool_name(step), _call_in(step)
     run.call_tool(name, has_result=has_result)
     has_failed = isinstance(step, dict) and any(step[key] for key in layout_of(step).error)
-    if plain_name(name) in _ANSWERING_TOOLS and not has_failed:
-        run.handed_in = _arguments(step) or run.handed_in
+    if _hands_in(name, call) and not has_failed:
+        run.handed_in = _arguments(call) or run.handed_in
     elif has_failed or not has_result:
         run.handed_in = None
 
 
+def _call_in(step: Any) -> Object:
+    """Return the fields of the object that has the arguments, which is ``step`` or one in it."""
+    if not isinstance(step, dict):
+        return {}
+    calls = (each for each in (step, *objects(list(step.values()))) if layout_of(each).arguments)
+    return respelled(next(calls, step))
+
+
+def _hands_in(name: str, call: Object) -> bool:
+    """Tell a tool that takes the agent's answer, by its name or by its kind."""
+    words = set(words_of(name))
+    return call.get("toolkind") == "output" or (words <= _ABOUT_HANDING_IN and bool(words & _HANDS_IN))
+
+
 def _arguments(call: Object) -> Any:
     """Return what a call passes to its tool, without a field such as "answer" around it."""
-    fields = respelled(call.get("function")) or respelled(call)
-    given = first(fields, "arguments", "args", "input")
+    given = first(call, "arguments", "args", "input")
     given = data_in(given) if isinstance(given, str) else given
     return given[envelope.key] if isinstance(given, dict) and (envelope := envelope_of(given)) else given
 
 
 def _note(run: Run, value: Object, layout: Layout, label: Label, place: Place) -> None:
-    if not place.is_past:
-        run.fail(error_in(value))
     for each in (value, *objects([value[key] for key in layout.wrapper])):
+        if not place.is_past:
+            run.fail(error_in(each))
         _note_usage(run, each, layout_of(each), place)
     if plain_name(string(value.get("subtype"))) == "init":
         run.open(Span.RUN)
@@ -131,6 +176,16 @@ def _says_done(value: Object, layout: Layout) -> bool | None:
             return bool(value[key] == (key in layout.done))
     flags = (_says_done(meta, layout_of(meta)) for meta in metadata_of(value, layout))
     return next((flag for flag in flags if flag is not None), None)
+
+
+def _are_calls(items: Any) -> bool:
+    """Tell calls under a key that we do not know. The tools that are only on offer have descriptions."""
+    return any(
+        layout_of(item).arguments
+        and is_tool_step(item, layout_of(item))
+        and "description" not in respelled(item)
+        for item in objects(items)
+    )
 
 
 def _have_results(calls: Any) -> bool:

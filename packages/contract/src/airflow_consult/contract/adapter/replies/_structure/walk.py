@@ -3,11 +3,12 @@
 from typing import Any
 
 from airflow_consult.contract.adapter.replies._body import until_deadline
+from airflow_consult.contract.adapter.replies._failures import unreadable
 from airflow_consult.contract.adapter.replies._json import Object, objects, plain_name
 from airflow_consult.contract.adapter.replies._reasoning import revived
 from airflow_consult.contract.adapter.replies._reprs import from_repr
-from airflow_consult.contract.adapter.replies._structure.envelopes import REMARKS, envelope_of
-from airflow_consult.contract.adapter.replies._structure.hidden import encoded_run
+from airflow_consult.contract.adapter.replies._structure.envelopes import envelope_of
+from airflow_consult.contract.adapter.replies._structure.hidden import encoded_run, objects_in
 from airflow_consult.contract.adapter.replies._structure.keys import Layout, layout_of
 from airflow_consult.contract.adapter.replies._structure.labels import (
     UNLABELLED,
@@ -23,22 +24,27 @@ from airflow_consult.contract.adapter.replies._structure.messages import (
     are_frames,
     block_data,
     block_text,
+    has_words,
     is_message,
     is_text_block,
+    is_unknown_block,
     last_question,
     models_message,
+    oldest_first,
     speaks,
 )
 from airflow_consult.contract.adapter.replies._structure.places import Place, as_typed, entered, label_at
 from airflow_consult.contract.adapter.replies._structure.run import Run
 from airflow_consult.contract.adapter.replies._structure.signs import (
+    REMARKS,
     body_keys,
     chats_in_state,
+    metadata_of,
     own_fields,
     shows_run,
     sole_field,
 )
-from airflow_consult.contract.adapter.replies._structure.steps import see_aside, see_ending
+from airflow_consult.contract.adapter.replies._structure.steps import is_postscript, see_aside, see_ending
 from airflow_consult.contract.adapter.replies._structure.turns import Channel, Form
 
 _FORMS = {Kind.PIECE: Form.PIECE, Kind.OPENING: Form.OPENING, Kind.CLOSING: Form.PART, Kind.TEXT: Form.TYPED}
@@ -69,7 +75,8 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
         _walk_history(run, chat, place.at("state"))
     # The text beside a history sums it up.
     sums_up = bool(chats) or any(isinstance(value[key], list | dict) and value[key] for key in layout.history)
-    for key in layout.history:
+    # A trace without words, beside the conversation, tells of the same steps again.
+    for key in sorted(layout.history, key=lambda key: has_words(value[key])):
         if message := models_message(value, key, layout):
             walk(run, message, as_typed(place.at(key).at(0))._replace(is_assistant=True))
         # Beside fields of its own, an object's "history" is only what came before them.
@@ -81,6 +88,9 @@ def _walk_object(run: Run, value: Object, layout: Layout, place: Place) -> None:
         _walk_field(run, value, key, layout, place, sums_up)
     for key in sole_field(value, layout) if layout.unknown or layout.status or layout.session else ():
         _walk_tagged(run, key, value[key], place)
+    for meta in metadata_of(value, layout) if place.closes_run and not body_keys(layout) else ():
+        for key in layout_of(meta).result:
+            _walk_field(run, meta, key, layout_of(meta), place, sums_up)
     see_ending(run, value, layout, place, sums_up)
     if own_label.kind is Kind.CLOSING:
         run.close(own_label.span)
@@ -127,6 +137,8 @@ def _walk_field(run: Run, value: Object, key: str, layout: Layout, place: Place,
             walk(run, encoded, place.at(key))
         elif place.label.kind is not Kind.FOREIGN or place.is_assistant or sums_up or layout.stop:
             _see_text(run, said, inner, is_final=is_final, is_result=is_result, sums_up=sums_up)
+        else:
+            run.turn.overhear(said)
     elif isinstance(said, dict | list):
         if _may_be_data(said, key, layout, place, is_final, sums_up) and not _leads_to_text(said):
             is_beside_text = key in layout.wrapper and run.turn.texts
@@ -149,11 +161,20 @@ def _may_be_data(said: Any, key: str, layout: Layout, place: Place, is_final: bo
     is_in_message = place.label.kind is Kind.TEXT and (place.is_listed or not place.path)
     if is_in_message and isinstance(said, dict) and plain_name(key) in ("content", "value"):
         return True
+    if layout.role and place.is_assistant and plain_name(key) == "content" and _is_own_data(said):
+        return True
     if not is_final or (isinstance(said, list) and layout.role):
         return False
     if key in layout.text:
         return sums_up or place.closes_run
     return key in layout.result or (key in layout.wrapper and place.closes_run)
+
+
+def _is_own_data(value: Any) -> bool:
+    """Tell a model's structured output from a kind of block that we do not know."""
+    if not isinstance(value, dict) or len(value) < 2:
+        return False
+    return not any((inner := layout_of(each)).label or inner.text for each in objects_in(value, sampled=True))
 
 
 def _leads_to_text(value: Any) -> bool:
@@ -198,6 +219,8 @@ def _walk_history(run: Run, history: Any, place: Place) -> None:
             _walk_list(run, history, place._replace(label=UNLABELLED, is_assistant=False), is_history=True)
     elif isinstance(history, dict) and (shows_run(history) or envelope_of(history)):
         walk(run, history, place)
+    elif isinstance(history, dict) and history and plain_name(place.path[-1]) == "outputs":
+        run.conclude(history)
 
 
 def _walk_frames(run: Run, frames: list[Any]) -> None:
@@ -209,6 +232,7 @@ def _walk_frames(run: Run, frames: list[Any]) -> None:
 def _walk_list(run: Run, items: list[Any], place: Place, *, is_history: bool = False) -> None:
     """Walk the messages since the question, or the blocks of one message."""
     texts = []
+    items = oldest_first(items)
     for position in until_deadline(range(last_question(items), len(items))):
         item = items[position]
         if not is_history and (text := block_text(item)) is not None:
@@ -218,13 +242,16 @@ def _walk_list(run: Run, items: list[Any], place: Place, *, is_history: bool = F
             run.conclude(data)
         elif isinstance(item, dict) and (is_history or is_message(item)):
             layout = layout_of(item)
-            if label_of(item, layout).kind in (Kind.NONE, Kind.FOREIGN, Kind.TEXT) and speaks(item, layout):
+            is_turn = label_of(item, layout).kind <= Kind.TEXT and speaks(item, layout)
+            if is_turn and not is_postscript(run, item, layout):
                 run.begin_turn()
             is_past = place.is_past or position < len(items) - 1
             walk(run, item, Place((*place.path, position), is_listed=True, is_past=is_past))
         elif isinstance(item, dict):
             if is_tool_step(item, layout_of(item)) or layout_of(item).tool_calls:
                 _say_blocks(run, texts, place)
+            elif texts and not place.is_past and is_unknown_block(item):
+                run.fail(unreadable(item))
             walk(run, item, place.at(position)._replace(label=UNLABELLED, is_assistant=False))
     _say_blocks(run, texts, place)
 
