@@ -208,3 +208,11 @@ def test_a_protocols_refusal_names_the_option(refusal, protocol):
     with pytest.raises(ManagedAgentError) as caught:
         read_value(refusal)
     assert f'protocol="{protocol}"' in caught.value.remedy
+
+
+@pytest.mark.parametrize("extra", [{}, {"message": "Waiting for a manager."}])
+def test_a_pause_may_carry_the_id_that_resumes_it_but_an_order_is_data(extra):
+    with pytest.raises(ManagedAgentError, match="paused"):
+        read_value({"status": "pending_approval", "approval_id": "7", **extra})
+    order = {"status": "pending_approval", "order_id": "7", "total": 40, **extra}
+    assert read_value(order).structured == order

@@ -13,7 +13,7 @@ from airflow_consult.contract._errors import (
 
 SEE_LOGS = "Look for the cause in the agent's own logs."
 _TRY_AGAIN = "Try again; if it keeps happening, look in the agent's own logs."
-_RESUME = "Ask for something that needs no approval, or resume the run where the agent is hosted."
+_RESUME = "Ask for something that needs no approval. Only a session that you named stays open to resume."
 _SAY_WHERE = 'Name the field that holds the answer with text_key, or take all of it with reply_format="json".'
 
 # Stop reasons and error codes of Bedrock, Gemini, OpenAI and Anthropic, in lower case without underscores.

@@ -182,8 +182,8 @@ class Stream:
         containers = (frame for frame in self._frames if isinstance(frame, dict | list))
         if self.reply_format not in VERBATIM and not any(map(reader.recognises, containers)):
             raise ManagedAgentInvocationError(
-                f"The reply is not in reply_format={self.reply_format!r}.",
-                remedy="Check what the agent speaks, or leave reply_format out.",
+                f"The reply is not in the format {self.reply_format!r}.",
+                remedy="Check what the agent speaks, and the option reply_format or protocol.",
             )
 
     def _from_keyed_frames(self, text_key: str) -> Answer | None:

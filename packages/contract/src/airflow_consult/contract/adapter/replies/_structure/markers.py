@@ -33,9 +33,10 @@ from airflow_consult.contract.adapter.replies._structure.signs import (
     shows_run,
 )
 from airflow_consult.contract.adapter.replies._structure.statements import flagged_error, stated_error
-from airflow_consult.contract.adapter.replies._structure.words import is_about_the_run
+from airflow_consult.contract.adapter.replies._structure.words import is_about_the_run, words_of
 
 _EXCEPTIONS = ("Error", "Exception")
+_OF_A_PAUSE = frozenset({"approval", "interrupt", "resume", "checkpoint"})
 _ALL_IS_WELL = ("0", "200", "ok", "success")
 _IF_DATA = 'If this reply is the agent\'s verdict on something else, bind it with reply_format="json".'
 
@@ -203,6 +204,9 @@ def _is_about_the_call(value: Object, layout: Layout, own: list[str], vouched_fo
         return False
     if is_of_a_call(value, layout):
         return len(own) <= 1
+    # An order may await approval too, but then it has more to show than the id by which to resume.
+    if label.kind is Kind.WAITING and (others := [*own, *layout.id]):
+        return all(_OF_A_PAUSE.intersection(words_of(key)) for key in others)
     # Orders are cancelled and jobs fail, so a status beside any other field is a record's.
     if label.kind >= Kind.FAILURE or not has_error:
         return not (own or layout.id or layout.incidental or layout.history or layout.choices or layout.parts)
