@@ -3,7 +3,7 @@
 import inspect
 import logging
 import math
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from airflow_consult.contract import ManagedAgentTimeout
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.toolsets._hook import errors
 from airflow_consult.toolsets._hook.contents import texts_in
+from airflow_consult.toolsets._hook.effects.climbing import Climbers
 from airflow_consult.toolsets._hook.effects.naming import Naming, Refused
 from airflow_consult.toolsets._hook.effects.watch import Effects
 from airflow_consult.toolsets._hook.lease import Lease
@@ -27,6 +28,11 @@ from airflow_consult.toolsets._results.writing import json_for_model, text_for_m
 log = logging.getLogger(__name__)
 _UNKNOWN = "It is unknown whether the call took effect. Do not repeat it: find out first."
 _NO_REPEAT = "The call succeeded; do not repeat it to see more."
+_STOPPED_EARLY = "It may have stopped before it had done everything."
+
+
+class _StoppedPartWay(PermissionError):
+    """A call was refused an effect after it had begun to write."""
 
 
 @dataclass
@@ -45,12 +51,14 @@ class Call:
     _effects: Effects | None = None
     _session: Session | None = None
     _has_returned: bool = False
+    _is_still_working: bool = False
 
     def make(self, lease: Lease) -> str:
         """Call the method on the hook's thread, and return its result as JSON."""
         method = self.method
         by_model = texts_in([value for key, value in self.chosen.items() if key not in method.enumerated])
-        effects = Effects(Naming(by_model, method.permitted, texts_in(self.pins), lease.settings))
+        climbers = Climbers({key: value for key, value in self.chosen.items() if not method.is_confined(key)})
+        effects = Effects(Naming(by_model, method.permitted, texts_in(self.pins), lease.settings), climbers)
         current_scope().check()
         try:
             with lease.watch.over(effects), lease.entered(self.wait, is_async=method.is_async):
@@ -60,8 +68,11 @@ class Call:
                 return self._shown(method.call(lease.hook, self.chosen | self.pins, self._settled))
         except Refused as refusal:
             log.warning("%s was stopped. %s", method.label, text_for_model(str(refusal), self.limit))
-            if method.can_write and effects.other_requests:
-                return self._unknown(f"{refusal} It was stopped part of the way.")
+            if method.can_write and (
+                effects.other_requests or (self._session and self._session.may_have_changed)
+            ):
+                self._has_returned = False
+                raise _StoppedPartWay(f"{refusal} It was stopped part of the way.") from None
             raise ModelRetry(str(refusal)) from None
 
     def after_failure(self, error: Exception) -> str:
@@ -70,14 +81,15 @@ class Call:
         if isinstance(error, ModelRetry | ToolFailed) or not (self._effects or is_late):
             raise error  # A model cannot fix a bad connection.
         if self.method.can_write and self._has_returned:
-            return _encoded(
-                done=True, note=f"{_NO_REPEAT} Its result could not be read: {type(error).__name__}."
-            )
+            note = f"{_NO_REPEAT} Its result could not be read: {type(error).__name__}."
+            return _encoded(done=True, note=f"{note} {_STOPPED_EARLY}" if self._is_still_working else note)
         if self._may_have_written(error):
-            reason = f"{self.method.label} passed its timeout." if is_late else errors.explained(error)
+            is_stopped = isinstance(error, _StoppedPartWay)
+            reason = str(error) if is_stopped else errors.explained(error)
+            reason = f"{self.method.label} passed its timeout." if is_late else reason
             if is_chosen:
                 return self._unknown(reason)
-            if is_late or self.recoverable != ():
+            if is_late or is_stopped or self.recoverable != ():
                 from airflow_consult.toolsets._compat.failures import OutcomeUnknown, WriteTimeout
 
                 raise (WriteTimeout if is_late else OutcomeUnknown)(f"{reason} {_UNKNOWN}") from error
@@ -99,11 +111,24 @@ class Call:
             return self._shown(session.with_column_names(result))
 
     def _settled(self, value: Any) -> Any:
-        return self.wait(value) if isinstance(value, Awaitable) else value
+        if not isinstance(value, Awaitable):
+            return value
+        try:
+            if self._effects:
+                self._effects.climbers.check_unfollowed()  # It will run on the loop's thread.
+        except Refused:
+            if inspect.iscoroutine(value):
+                value.close()
+            raise
+        return self.wait(value)
 
     def _shown(self, result: Any) -> str:
-        has_yet_to_run = inspect.isgenerator(result) or inspect.isasyncgen(result)
-        self._has_returned = not has_yet_to_run
+        self._has_returned = True
+        self._is_still_working = inspect.isgenerator(result) or inspect.isasyncgen(result)
+        if self._effects and inspect.isasyncgen(result):
+            self._effects.climbers.check_unfollowed()
+        if self._effects and not isinstance(result, Iterator):
+            self._effects.climbers.stop_following()
         if not self.method.can_write:
             return json_for_model(result, self.limit, self.wait)
         shown = json_for_model(result, self.limit, self.wait, _NO_REPEAT)
@@ -112,7 +137,7 @@ class Call:
     def _may_have_written(self, error: Exception) -> bool:
         if not self.method.can_write or not self._effects:
             return False
-        if isinstance(error, ManagedAgentTimeout):
+        if isinstance(error, ManagedAgentTimeout | _StoppedPartWay):
             return True
         if self._session and self._session.faults + self._session.losses:
             return any(each in self._session.losses for each in errors.causes(error))
@@ -123,12 +148,17 @@ class Call:
         if not effects or isinstance(error, ManagedAgentTimeout):
             return False
         if session and any(each in session.faults for each in errors.causes(error)):
-            return session.is_read_only or session.has_only_asked
+            # Some drivers speak HTTP, but in an author's own method a request may be another write.
+            did_more = session.room is None and effects.other_requests > 0
+            return session.is_read_only or not (session.may_have_changed or did_more)
         if not self.method.can_write:
             return errors.is_mistake(error, effects.naming.by_model)
         # Whatever its name, a method has changed nothing if it only asked, or if its one request failed.
         only_asked = effects.safe_requests > 0 and not effects.other_requests
-        return (only_asked or self.method.is_one_request) and errors.is_rejected_request(error)
+        is_one_request = self.method.is_one_request or (
+            self.method.is_a_query and effects.other_requests == 1
+        )
+        return (only_asked or is_one_request) and errors.is_rejected_request(error)
 
     def _unknown(self, reason: str) -> str:
         """Make it a result, which a durable task's journal keeps and which invites no correction."""

@@ -40,9 +40,9 @@ def contents_of(root: Any) -> Iterator[Held]:
 
 
 def texts_in(root: Any) -> list[str]:
-    """Return each string, path and number in ``root``, once, as text."""
+    """Return each string, path and number in ``root``, as text. A string stays the very same object."""
     scalars = (held.value for held in contents_of(root) if isinstance(held.value, _SCALARS))
-    return list(dict.fromkeys(map(_as_text, scalars)))
+    return list({id(value): _as_text(value) for value in scalars}.values())
 
 
 def _attributes(value: object) -> Mapping[str, Any]:

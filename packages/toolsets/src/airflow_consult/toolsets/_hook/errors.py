@@ -3,11 +3,13 @@
 import contextlib
 import re
 import socket
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from airflow_consult.contract import ManagedAgentTimeout
 from airflow_consult.contract._compat.hooks import is_missing_connection
-from airflow_consult.toolsets._hook.effects.naming import mentions
+from airflow_consult.toolsets._hook.effects.naming import locals_of, mentions
 
 _STATUSES = ("status_code", "status", "http_status_code")
 _NOT_THE_MODELS = (401, 403, 407)
@@ -54,8 +56,19 @@ def status_of(error: BaseException) -> int | None:
     return None
 
 
+def _status_at_hand(error: BaseException) -> int | None:
+    """Some errors keep no status, but the code that raised them still has the response."""
+    frames = [frame for each in causes(error) for frame, _ in traceback.walk_tb(each.__traceback__)]
+    for value in (value for frame in reversed(frames) for value in locals_of(frame)):
+        if type(value).__name__.endswith("Response"):
+            with contextlib.suppress(Exception):  # Its properties may raise anything.
+                status = int(getattr(value, "status_code", None) or value.status)
+                return status if 400 <= status < 600 else None
+    return None
+
+
 def is_rejected_request(error: BaseException) -> bool:
-    status = status_of(error) or 500
+    status = status_of(error) or (None if _is_unanswered(error) else _status_at_hand(error)) or 500
     return status < 500 and status not in _NOT_THE_MODELS and not _BAD_CREDENTIAL.search(explained(error))
 
 
@@ -67,25 +80,34 @@ def is_mistake(error: BaseException, by_model: Sequence[str]) -> bool:
         isinstance(each, ConnectionError | PermissionError) for each in causes(error)
     ):
         return False
+    if _status_at_hand(error):
+        return is_rejected_request(error)
     return any(_is_about_the_arguments(each, by_model) for each in causes(error))
 
 
 def is_cut_off(error: BaseException) -> bool:
     """Tell whether a request may have been acted on although no answer says so."""
-    if status := status_of(error):
-        return status >= 500 and status not in _NOT_PROCESSED
-    chain = list(causes(error))
-    names = " ".join(base.__name__ for each in chain for base in type(each).__mro__)
-    if _NEVER_SENT.search(names) or any(
-        isinstance(e, ConnectionRefusedError | socket.gaierror) for e in chain
-    ):
-        return False
+    status = status_of(error)
+    if not status and _is_unanswered(error):
+        is_unsent = any(isinstance(each, ConnectionRefusedError | socket.gaierror) for each in causes(error))
+        return not is_unsent and not _NEVER_SENT.search(_class_names(error))
+    status = status or _status_at_hand(error) or 0
+    return status >= 500 and status not in _NOT_PROCESSED
+
+
+def _is_unanswered(error: BaseException) -> bool:
+    names = _class_names(error)
     return bool(_CUT_OFF.search(names)) or "ConnectionError" in names or "EOFError" in names
+
+
+def _class_names(error: BaseException) -> str:
+    return " ".join(base.__name__ for each in causes(error) for base in type(each).__mro__)
 
 
 def explained(error: BaseException) -> str:
     """Return the error's message, with the body of the response behind it if the message lacks that."""
-    message = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+    name = "TimeoutError" if isinstance(error, ManagedAgentTimeout) else type(error).__name__
+    message = "\n".join([f"{name}: {error}", *getattr(error, "__notes__", ())])
     body = next(filter(None, map(_body, causes(error))), "").strip()
     return message if body in message else f"{message}\n{body}"
 
@@ -106,6 +128,8 @@ def _is_about_the_arguments(error: Any, by_model: Sequence[str]) -> bool:
         return False
     if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
         return quotes_one or error.filename is None  # SFTP names no file, and a missing key file is named.
+    if isinstance(error, UnicodeDecodeError):  # It asked for the text of something that has none.
+        return True
     if package == "ftplib":
         return str(error).startswith(("501", "550"))
     if name == "SlackApiError":  # Slack answers 200, and says in the body what was wrong.

@@ -17,8 +17,6 @@ from pydantic_core import to_json
 
 from airflow_consult.toolsets._hook import docstrings, http, members, policy
 from airflow_consult.toolsets._hook.contents import texts_in
-from airflow_consult.toolsets._hook.effects import climbing
-from airflow_consult.toolsets._hook.effects.naming import Refused
 from airflow_consult.toolsets._hook.json_types import NotJson, json_type, listed_values, object_type, paths_of
 from airflow_consult.toolsets._hook.source import Source
 from airflow_consult.toolsets._hook.under import Under
@@ -66,6 +64,7 @@ class Method:
             self._is_read = str(source.setting("method")).upper() in ("GET", "HEAD", "OPTIONS")
         else:
             self._is_read = policy.is_plainly_a_read(owner, own_name)
+        self.is_a_query = policy.is_a_query(own_name)
         self.can_write = rules.allow_writes or not self._is_read
         self._docstring, self._namespace = inspect.getdoc(method) or "", members.namespace_of(method)
         self.parameters: dict[str, Parameter] = {}
@@ -112,12 +111,11 @@ class Method:
         """Turn a model's JSON into the values that the method takes, or raise for the model to correct."""
         for key in sorted(self._rules.pinned.intersection(arguments)):
             raise ModelRetry(f"{key} is fixed for this tool: call it again without it.")
-        converted = dict(self._adapter.validate_json(json.dumps(arguments)))
-        try:
-            climbing.check_arguments({key: converted[key] for key in converted if not self._is_confined(key)})
-        except Refused as refusal:
-            raise ModelRetry(str(refusal)) from None
-        return converted
+        return dict(self._adapter.validate_json(json.dumps(arguments)))
+
+    def is_confined(self, key: str) -> bool:
+        """Tell whether the author has said where this argument may lead."""
+        return key in self.enumerated or isinstance(self._narrowed.get(key), Under)
 
     def call(self, hook: object, arguments: dict[str, Any], settle: Callable[[Any], Any]) -> Any:
         """Call the method on ``hook``, by keyword where it can be, as many hooks' decorators demand.
@@ -206,15 +204,12 @@ class Method:
             return Any
         return json_type(float | int if type(default) is int else type(default), {})
 
-    def _is_confined(self, key: str) -> bool:
-        return key in self.enumerated or isinstance(self._narrowed.get(key), Under)
-
     def _is_required(self, parameter: Parameter) -> bool:
         """A default outside what the author allows, such as no prefix at all, would be a way round it."""
         if parameter.default is parameter.empty:
             return True
         allowed = listed_values(self._narrowed.get(parameter.name))
-        return self._is_confined(parameter.name) and parameter.default not in allowed
+        return self.is_confined(parameter.name) and parameter.default not in allowed
 
     @functools.cached_property
     def _types(self) -> dict[str, Any]:

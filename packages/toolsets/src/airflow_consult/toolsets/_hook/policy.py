@@ -12,13 +12,17 @@ from airflow_consult.toolsets._hook import http
 from airflow_consult.toolsets._hook.contents import contents_of
 
 _READING_VERB = re.compile(
-    "a?get|check|count|describe|distinct|exists|fetch|find|has|head|is|isdir|isfile|list|lookup|read|retrieve"
-    "|search|select|show"
+    "[am]?get|check|count|describe|distinct|exists|fetch|find|has|head|is|isdir|isfile|list|listdir|lookup|ls"
+    "|read|retrieve|[am]?search|select|show|stat"
+)
+# Most query languages can write, as SQL, Flux and Cypher can. Those of these modules cannot.
+_QUERIES_ONLY_READ = re.compile(
+    r"simple_salesforce\.|airflow\.providers\..*\.(?:dataform|dynamodb|salesforce)$"
 )
 # Slack puts the verb last, as in users_lookupByEmail.
 _SLACK_READ = re.compile(r"search_\w+|\w+_(?:history|info|list|members|replies|(?:get|lookup)[A-Za-z]*)")
-# With one of these, a name says that more happens: get_or_create, check_in, read_and_delete.
-_MORE_THAN_READING = {"and", "or", "then", "in", "out", "to", "into", "lock"}
+# With one of these, a name says that more happens: get_or_create, read_and_delete.
+_MORE_THAN_READING = {"and", "or", "then", "to", "into", "lock"}
 
 _HANDS_OUT = (
     r"(?:a?get|create|build|make|open|provide|generate|fetch|refresh|retrieve|access|init\w*)_(?:\w+_)?"
@@ -71,9 +75,18 @@ def is_plainly_a_read(owner: type, name: str) -> bool:
         return name.upper().removesuffix("_ITER") in _redis_reads()
     if owner.__module__.startswith("slack_sdk."):
         return bool(_SLACK_READ.fullmatch(name))
-    words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower().split("_")
+    words = _words(name)
+    if words[0] == "check" and {"in", "out"}.intersection(words):
+        return False
     is_read = _READING_VERB.fullmatch(words[0]) or words[-1] == "exists" or _is_pipeline(owner, name)
+    is_read = is_read or (is_a_query(name) and _QUERIES_ONLY_READ.match(owner.__module__))
     return bool(is_read) and not _MORE_THAN_READING.intersection(words)
+
+
+def is_a_query(name: str) -> bool:
+    """Tell whether a method hands one query to a server, in a language that may be able to write."""
+    words = _words(name)
+    return words[0] in ("query", "scan") or words == ["make", "query"]
 
 
 def hands_out_access(name: str, returns: str) -> bool:
@@ -98,6 +111,10 @@ def check_for(hook: type, method: str, parameter: str, *, can_write: bool) -> Ca
         return {"endpoint": http.check_endpoint, "headers": http.check_headers}.get(parameter)
     is_google = any(base.__module__.startswith("airflow.providers.google.") for base in hook.__mro__)
     return _check_region if is_google and parameter in ("region", "location") else None
+
+
+def _words(name: str) -> list[str]:
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower().removeprefix("batch_").split("_")
 
 
 def _redis_reads() -> set[str]:

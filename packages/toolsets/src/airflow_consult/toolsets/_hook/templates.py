@@ -1,10 +1,23 @@
 """Finds and fills in the templates among pins and a partial's arguments."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from airflow_consult.contract._checks import is_template
 from airflow_consult.toolsets._compat.apache import is_literal
+
+_NONE = re.compile(r"(?<![^\W_])None(?![^\W_])")
+_JINJA = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
+
+
+def check_no_none(template: str, value: object) -> None:
+    """Jinja writes a null as a word, and every tenant without a value would share ``None/``."""
+    is_one_word = isinstance(value, str) and len(value.split()) == 1
+    if is_one_word and len(_NONE.findall(str(value))) > len(_NONE.findall(_JINJA.sub("", template))):
+        raise ValueError(
+            f"The template {template!r} gave {value!r}, as a value in it is None. Check what it reads."
+        )
 
 
 def templates_in(value: Any) -> list[str]:

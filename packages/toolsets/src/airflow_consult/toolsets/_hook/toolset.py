@@ -15,7 +15,7 @@ from airflow_consult.toolsets._hook.call import Call
 from airflow_consult.toolsets._hook.lease import Lease
 from airflow_consult.toolsets._hook.method import Method, Rules, parameter_names
 from airflow_consult.toolsets._hook.source import source_of, still_a_template
-from airflow_consult.toolsets._hook.templates import filled_in, templates_in
+from airflow_consult.toolsets._hook.templates import check_no_none, filled_in, templates_in
 from airflow_consult.toolsets._hook.under import Under
 from airflow_consult.toolsets._results.writing import DEFAULT_MAX_RESULT_CHARS
 from airflow_consult.toolsets._slots import holding_slot
@@ -133,8 +133,7 @@ class HookToolset(Toolset):
         self, name: str, tool_args: dict[str, Any], *, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> str:
         """Call the method once it has a slot, and return the result as JSON."""
-        for template in self._unrendered:
-            raise still_a_template(template)
+        self._check_is_rendered()
         method, limit = self._methods[name], self._max_result_chars
         pins = filled_in(self._pins, {})  # In new containers, as the method may change them.
         call = Call(method, method.converted(tool_args), pins, self._recoverable, limit, loop_waiter())
@@ -188,9 +187,16 @@ class HookToolset(Toolset):
                 raise ValueError(f"{name!r} is in argument_types, and also hidden or pinned. Choose one.")
 
     def _check_arguments(self, name: str, arguments: dict[str, Any]) -> object:
+        self._check_is_rendered()  # Or the model would be asked to match a template.
         return self._methods[name].converted(arguments)
 
+    def _check_is_rendered(self) -> None:
+        for template in self._unrendered:
+            raise still_a_template(template)
+
     def _take_rendered(self, rendered: Mapping[str, object]) -> None:
+        for template, value in rendered.items():
+            check_no_none(template, value)
         self._source, self._pins = self._source.rendered(rendered), filled_in(self._given_pins, rendered)
         self._types = {
             key: kind.rendered(rendered) if isinstance(kind, Under) else kind

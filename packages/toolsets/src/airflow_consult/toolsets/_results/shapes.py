@@ -3,15 +3,17 @@
 Libraries are recognised by their classes' names or methods, so that none has to be imported.
 """
 
+import contextlib
 import dataclasses
 import datetime
 import decimal
 import enum
+import importlib
 import ipaddress
 import logging
 import os
 import uuid
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from email.message import Message
 from typing import Any
 
@@ -97,16 +99,33 @@ def _as_collection(value: Any, wait: Wait) -> Any:
     for method in _EXPORT_METHODS:
         if hasattr(kind, method):
             return getattr(value, method)()
-    if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):
+    # Ask the object and not its class, as a wrapper may pass these on to the mapping that it holds.
+    if hasattr(kind, "__getitem__") and callable(getattr(value, "keys", None)):
         return dict(value)
+    if hasattr(kind, "__getitem__") and callable(getattr(value, "items", None)):
+        return dict(value.items())
     if callable(getattr(value, "read", None)):
         return Content(_read_and_close(value, wait))
     total = len(value) if isinstance(value, Sized) else None
     if isinstance(value, Iterable):
-        return Items(value, total)
+        may_have_keys = hasattr(kind, "__getitem__") and not isinstance(value, Sequence | Iterator)
+        return Items(_with_values(value) if may_have_keys else value, total)
     if isinstance(value, AsyncIterable):
         return Items(_drain(value, wait), total)
     return data_of(value)
+
+
+def _with_values(collection: Any) -> Iterator[Any]:
+    """Yield the items, each with its value if it turns out to be a key."""
+    try:
+        for item in collection:
+            entry = item
+            with contextlib.suppress(Exception):
+                entry = {item: collection[item]} if isinstance(item, str) else item
+            yield entry
+    finally:
+        if callable(close := getattr(collection, "close", None)):
+            close()
 
 
 def _read_and_close(file: Any, wait: Wait) -> Iterator[bytes]:
@@ -200,6 +219,11 @@ def _boto_resource(resource: Any, _: Wait) -> dict[str, Any]:
     }
 
 
+def _xml(element: Any, _: Wait) -> Any:
+    library = "lxml.etree" if hasattr(element, "xpath") else "xml.etree.ElementTree"
+    return importlib.import_module(library).tostring(element, encoding="unicode")
+
+
 _LIBRARY_TYPES: dict[tuple[str, str], Callable[[Any, Wait], Any]] = {
     ("requests", "Response"): _requests_response,
     ("httpx", "Response"): _httpx_response,
@@ -214,6 +238,13 @@ _LIBRARY_TYPES: dict[tuple[str, str], Callable[[Any, Wait], Any]] = {
     ("numpy", "ndarray"): lambda array, _: Items(array, len(array)) if array.ndim else array[()],
     ("proto", "Message"): lambda message, wait: _protobuf_message(type(message).pb(message), wait),
     ("google", "Message"): _protobuf_message,
+    ("xml", "Element"): lambda node, wait: node.toxml() if hasattr(node, "toxml") else _xml(node, wait),
+    ("xml", "Node"): lambda node, _: node.toxml(),
+    ("xml", "ElementTree"): lambda tree, _: tree.getroot(),
+    ("lxml", "_Element"): _xml,
+    ("lxml", "_ElementTree"): _xml,
+    ("email", "Message"): lambda message, _: message.as_string(),  # As a mapping, it has only its headers.
+    ("elastic_transport", "ApiResponse"): lambda response, _: response.body,
     ("boto3", "ServiceResource"): _boto_resource,
     # The public raw_data makes a request for each.
     ("github", "GithubObject"): lambda item, _: item._rawData,

@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.toolsets._compat.threads import announce_new_threads
-from airflow_consult.toolsets._hook.effects import climbing
+from airflow_consult.toolsets._hook.effects.climbing import Climbers
 from airflow_consult.toolsets._hook.effects.files import Files
 from airflow_consult.toolsets._hook.effects.hosts import Hosts
 from airflow_consult.toolsets._hook.effects.naming import Naming, Refused, callers
@@ -33,10 +33,14 @@ _running: set["Watch"] = set()
 class Effects:
     """What one call has done so far."""
 
-    def __init__(self, naming: Naming) -> None:
+    def __init__(self, naming: Naming, climbers: Climbers) -> None:
+        self.climbers = climbers
         self.naming, self.hosts, self.files = naming, Hosts(naming), Files(naming)
         self.safe_requests = self.other_requests = 0
         self.refusal: Refused | None = None
+
+    def note(self, refusal: Refused) -> None:
+        self.refusal = refusal
 
 
 class Watch:
@@ -44,7 +48,7 @@ class Watch:
 
     def __init__(self) -> None:
         self.was_interrupted = False
-        self._effects = Effects(Naming((), (), (), ()))
+        self._effects = Effects(Naming((), (), (), ()), Climbers({}))
         self._sockets: WeakSet[socket.socket] = WeakSet()
 
     @contextlib.contextmanager
@@ -56,7 +60,7 @@ class Watch:
         token = _in_context.set(self)
         _running.add(self)
         try:
-            with current_scope().on_abort(self._interrupt):
+            with current_scope().on_abort(self._interrupt), effects.climbers.followed(effects.note):
                 yield
         finally:
             _running.discard(self)
@@ -75,13 +79,14 @@ class Watch:
         try:
             handler(self, *arguments)
         except Refused as refusal:
-            self._effects.refusal = refusal
+            self._effects.note(refusal)
             raise
 
     def _on_file(self, path: Any, *_: Any) -> None:
         # While it empties a folder that has been judged, shutil names its files relative to that.
         is_emptying = next(callers()).f_code.co_name.startswith("_rmtree")
         if isinstance(path, str | bytes | os.PathLike) and not is_emptying:
+            self._effects.climbers.check_path(os.fsdecode(path))
             self._effects.files.check(os.fsdecode(path))
 
     def _on_two_files(self, source: Any, target: Any, *_: Any) -> None:
@@ -93,7 +98,9 @@ class Watch:
 
     def _on_command(self, program: Any, arguments: Any = (), *_: Any) -> None:
         words = [program, *(arguments if isinstance(arguments, list | tuple) else [arguments])]
-        self._effects.files.check_command([os.fsdecode(word) for word in words if word])
+        command = [os.fsdecode(word) for word in words if word]
+        self._effects.climbers.check_unfollowed(" ".join(command))
+        self._effects.files.check_command(command)
 
     def _on_look_up(self, host: Any, port: Any = None, *_: Any) -> None:
         if isinstance(host, str | bytes):
@@ -110,6 +117,10 @@ class Watch:
 
     def _on_line(self, client: Any, *_: Any) -> None:
         self._own(client.sock)  # Under TLS, this is not the object that was connected.
+
+    def _on_mail(self, client: Any, line: Any) -> None:
+        self._effects.other_requests += line in (b"data\r\n", b"DATA\r\n")
+        self._on_line(client)
 
     def _own(self, sock: Any) -> None:
         if isinstance(sock, socket.socket) and _owner() is self:
@@ -134,7 +145,7 @@ class Watch:
 
     def _check_path(self, url: SplitResult) -> None:
         self._effects.hosts.check_path(url.netloc, url.path)
-        climbing.check_request(url.path, self._effects.naming.by_model)
+        self._effects.climbers.check_request(url.path)
 
     def _on_thread(self, function: Any, *_: Any) -> None:
         if isinstance(thread := getattr(function, "__self__", None), threading.Thread) and _owner() is self:
@@ -149,7 +160,8 @@ _EVENTS: dict[Callable[..., None], str] = {
     Watch._on_command: "os.exec os.posix_spawn os.system subprocess.Popen",
     Watch._on_look_up: "socket.getaddrinfo socket.gethostbyaddr socket.gethostbyname",
     Watch._on_connect: "socket.connect socket.sendto",
-    Watch._on_line: "ftplib.sendcmd imaplib.send poplib.putline smtplib.send",
+    Watch._on_line: "ftplib.sendcmd imaplib.send poplib.putline",
+    Watch._on_mail: "smtplib.send",
     Watch._on_http: "http.client.send",
     Watch._on_thread: "_thread.start_joinable_thread _thread.start_new_thread airflow_consult.start_thread",
 }

@@ -9,17 +9,33 @@ from collections.abc import Callable
 from typing import Any
 
 from airflow_consult.toolsets._hook.effects.naming import Refused
-from airflow_consult.toolsets._hook.sql.postgres_times import keep_in_psycopg, keep_in_psycopg2
+from airflow_consult.toolsets._hook.sql.postgres_values import keep_in_psycopg, keep_in_psycopg2
 
 READ_ONLY = "This tool is read-only: it runs queries, and no other statement."
 
 # MySQL runs what is in a comment that starts with "!", and PostgreSQL nests comments.
 _FIRST_WORD = re.compile(r"(?:[\s(]|--\s[^\r\n]*|/\*(?!M?!)(?:(?!/\*|\*/).)*\*/)*+(\w*)", re.DOTALL)
+_WRITES = re.compile(
+    "alter|call|copy|create|delete|do|drop|grant|insert|merge|replace|revoke|truncate|update"
+)
+_COMMITS = re.compile(r"\b(?:commit|end|prepare)\b", re.IGNORECASE)
 _cursor_numbers = itertools.count()
 
 
 def first_word(sql: str) -> str:
     return _FIRST_WORD.match(sql)[1].lower()  # type: ignore[index]
+
+
+def why_no_query(sql: str) -> str:
+    """Tell a write from what may be a slip of the pen."""
+    word = first_word(sql)
+    if not word or _WRITES.fullmatch(word):
+        return READ_ONLY
+    return f"No query starts with {word!r}, and this tool runs only queries."
+
+
+def is_stacked(sql: str) -> bool:
+    return ";" in sql.rstrip("; \t\r\n")
 
 
 def _parameters(parameters: Any) -> tuple[Any, ...]:
@@ -67,6 +83,20 @@ class Driver:
     def is_lost(self, error: Exception) -> bool:
         """Tell a failure of the server or the connection from a fault of the statement."""
         return any(base.__name__ in ("InterfaceError", "OperationalError") for base in type(error).__mro__)
+
+    def waits_for_commit(self, sql: str) -> bool:
+        """Tell whether the statement is sure to change nothing unless a commit follows."""
+        return False
+
+    def fails_whole(self, sql: str, error: Exception) -> bool:
+        """Tell whether a statement that met this error has left nothing of itself behind."""
+        runs_others = first_word(sql) in ("begin", "call", "declare", "do", "exec", "execute")
+        if is_stacked(sql) or runs_others:
+            return False
+        was_rejected = any(
+            base.__name__ in ("IntegrityError", "ProgrammingError") for base in type(error).__mro__
+        )
+        return self.has_read_only_mode or was_rejected or first_word(sql) in ("select", "with")
 
     def restore(self) -> None:
         """Undo our settings, in case the hook keeps the connection."""
@@ -121,6 +151,8 @@ class Postgres(Driver):
             is_plain_query = word == "select" and not re.search(r"(?i);|\binto\b", sql)
             if streams and is_plain_query and not self.connection.autocommit:
                 return self._declare(cursor, sql, parameters, is_exact=True)
+            if streams:
+                self._keep_exact(cursor)
             return super().execute(cursor, sql, parameters, streams=streams)
         self.connection.rollback()
         self.connection.autocommit = False
@@ -136,7 +168,11 @@ class Postgres(Driver):
     def check(self, sql: str) -> None:
         _check_is_one(sql)
         if first_word(sql) not in (*self._UNDECLARABLE, "select", "table", "values", "with"):
-            raise Refused(READ_ONLY)
+            raise Refused(why_no_query(sql))
+
+    def waits_for_commit(self, sql: str) -> bool:
+        commits = _COMMITS.search(sql if is_stacked(sql) else first_word(sql))
+        return not self.connection.autocommit and not commits
 
     def begin_reading(self) -> None:
         self._run("set transaction read only")
@@ -152,7 +188,22 @@ class Postgres(Driver):
     def _prepare(self) -> None:
         self._is_psycopg2 = hasattr(self.connection, "set_session")
 
+    def _keep_exact(self, cursor: Any) -> None:
+        (keep_in_psycopg2 if self._is_psycopg2 else keep_in_psycopg)(cursor)
+
     def _declare(self, cursor: Any, sql: str, parameters: Any, *, is_exact: bool) -> Any:
+        try:
+            return self._open_cursor(cursor, sql, parameters, is_exact)
+        except Exception as error:
+            # The server quotes our DECLARE, which the model never wrote.
+            report: Any = getattr(error, "diag", None)
+            if report and report.message_primary:
+                fault = report.message_primary.replace("DECLARE CURSOR", "A read-only query")
+                lines = (fault, report.message_detail, report.message_hint, f"In: {sql}")
+                error.args = ("\n".join(filter(None, lines)),)
+            raise
+
+    def _open_cursor(self, cursor: Any, sql: str, parameters: Any, is_exact: bool) -> Any:
         """The server accepts only a query as a cursor, and psycopg 3 has it accept only one."""
         name = f"airflow_consult_{next(_cursor_numbers)}"
         rows = {"cursor_factory": type(cursor)} if self._is_psycopg2 else {"row_factory": cursor.row_factory}
@@ -162,7 +213,7 @@ class Postgres(Driver):
             self._run("do %s", [f"declare c refcursor := '{name}'; begin open c for execute {query}; end"])
         declared = self.connection.cursor(name, **rows)
         if is_exact:
-            (keep_in_psycopg2 if self._is_psycopg2 else keep_in_psycopg)(declared)
+            self._keep_exact(declared)
         if not is_stackable:
             declared.execute(sql, *_parameters(parameters))
         return declared
@@ -224,7 +275,9 @@ class MySql(Driver):
 
     def _check_kind(self, sql: str) -> None:
         """A read-only session would still set a global variable, kill another or write a file."""
-        if first_word(sql) not in self._QUERIES or re.search(r"(?is)into.*(?:out|dump)file", sql):
+        if first_word(sql) not in self._QUERIES:
+            raise Refused(why_no_query(sql))
+        if re.search(r"(?is)into.*(?:out|dump)file", sql):
             raise Refused(READ_ONLY)
 
 

@@ -27,6 +27,7 @@ class Statements(Protocol):
     def execute(self, driver: Driver, cursor: Any, sql: Any, parameters: Any) -> Rows: ...
     def check(self, driver: Driver, cursor: Any, sql: Any) -> None: ...
     def commit(self, driver: Driver) -> None: ...
+    def sending(self, driver: Driver, sql: Any, *, is_batch: bool) -> AbstractContextManager[None]: ...
     def blaming(self, driver: Driver, sql: Any) -> AbstractContextManager[None]: ...
 
 
@@ -51,7 +52,7 @@ class _Proxy:
             if self._session.is_read_only:
                 raise Refused(READ_ONLY)
             self._session.check(self._driver, self._target, sql)
-            with self._session.blaming(self._driver, sql):
+            with self._session.sending(self._driver, sql, is_batch=True):
                 return member(sql, *args, **kwargs)
 
         return send
@@ -82,7 +83,8 @@ class Connection(_Proxy):
         if hasattr(self._target, "cursor"):
             return self.cursor().execute(sql, *args, **kwargs)
         self._session.check(self._driver, None, sql)  # Exasol's connection has no cursors.
-        return self._target.execute(sql, *args, **kwargs)
+        with self._session.sending(self._driver, sql, is_batch=False):
+            return self._target.execute(sql, *args, **kwargs)
 
     def commit(self) -> None:
         self._session.commit(self._driver)

@@ -10,7 +10,14 @@ from typing import Any
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.toolsets._hook.effects.naming import Refused
 from airflow_consult.toolsets._hook.effects.watch import Effects
-from airflow_consult.toolsets._hook.sql.drivers import READ_ONLY, Driver, Postgres, driver_for, first_word
+from airflow_consult.toolsets._hook.sql.drivers import (
+    Driver,
+    Postgres,
+    driver_for,
+    first_word,
+    is_stacked,
+    why_no_query,
+)
 from airflow_consult.toolsets._hook.sql.hooks import has_read_only_mode
 from airflow_consult.toolsets._hook.sql.proxies import Connection
 from airflow_consult.toolsets._hook.sql.rows import Rows
@@ -31,7 +38,7 @@ class Session:
     :param room: Fetch only as many rows as fill this many characters. ``None`` leaves fetching to the hook.
     :ivar faults: The errors for which a statement is to blame, and not the server or the connection.
     :ivar losses: The other errors that statements and commits met.
-    :ivar has_only_asked: Whether nothing has been sent but one query.
+    :ivar may_have_changed: Whether something that was sent may last, even if the call ends here.
     """
 
     def __init__(self, hook: Any, effects: Effects, *, is_read_only: bool, room: float | None) -> None:
@@ -39,7 +46,7 @@ class Session:
         self._results: list[Rows] = []
         self.faults: list[Exception] = []
         self.losses: list[Exception] = []
-        self.has_only_asked = self._has_sent = False
+        self.may_have_changed = self._awaits_commit = False
         self._scope, self._has_ended = current_scope(), threading.Event()
         self._cursors: dict[Driver, Any] = {}  # The one that each connection used last.
         self._get_conn, self._get_engine = hook.get_conn, hook.get_sqlalchemy_engine
@@ -82,7 +89,7 @@ class Session:
     def execute(self, driver: Driver, cursor: Any, sql: Any, parameters: Any) -> Rows:
         for statement in self._statements(driver, sql, parameters):
             self.check(driver, cursor, statement, parameters)
-            with self.blaming(driver, statement):
+            with self.sending(driver, statement):
                 source = driver.execute(cursor, statement, parameters, streams=self.room is not None)
                 rows = Rows(source)
                 if self.room is not None and not rows.fetch(self.room):
@@ -96,8 +103,6 @@ class Session:
         """Raise if the statement must not be sent, and otherwise get ready to cancel it."""
         self._scope.check()
         self._cursors[driver] = cursor
-        is_one_query = first_word(str(sql)) in ("select", "with") and ";" not in str(sql).rstrip("; \t\r\n")
-        self.has_only_asked, self._has_sent = is_one_query and not self._has_sent, True
         if self.is_read_only and not driver.has_read_only_mode:
             self._check_query(str(sql))
         elif (
@@ -115,6 +120,21 @@ class Session:
             self._scope.check()  # What was given up on must not take effect later.
             with self.blaming(driver, "commit"):
                 driver.connection.commit()
+            self.may_have_changed |= self._awaits_commit
+
+    @contextlib.contextmanager
+    def sending(self, driver: Driver, sql: Any, *, is_batch: bool = False) -> Iterator[None]:
+        """Note what the statement leaves behind, whether it succeeds or fails."""
+        text = str(sql)
+        is_undoable = self.is_read_only or driver.waits_for_commit(text)
+        try:
+            with self.blaming(driver, sql):
+                yield
+        except Exception as error:
+            self.may_have_changed |= not is_undoable and (is_batch or not driver.fails_whole(text, error))
+            raise
+        self._awaits_commit = True
+        self.may_have_changed |= not is_undoable
 
     @contextlib.contextmanager
     def blaming(self, driver: Driver, sql: Any) -> Iterator[None]:
@@ -123,7 +143,9 @@ class Session:
         except Exception as error:
             self._blame(driver, error)
             if self.is_read_only and isinstance(driver, Postgres) and first_word(str(sql)) not in _QUERIES:
-                error.add_note(READ_ONLY)  # To the server, what cannot be a cursor is a syntax error.
+                error.add_note(
+                    why_no_query(str(sql))
+                )  # To the server, what cannot be a cursor is a syntax error.
             raise
 
     def _blame(self, driver: Driver, error: Exception) -> None:
@@ -136,7 +158,7 @@ class Session:
         if not isinstance(sql, str):
             sql = sql.decode() if isinstance(sql, bytes) else sql.as_string(driver.connection)
         pieces = [sql]
-        if ";" in sql.rstrip("; \t\r\n") and parameters is None:
+        if is_stacked(sql) and parameters is None:
             pieces = self._hook.split_sql_string(sql) or pieces
         return [piece.rstrip("; \t\r\n") for piece in pieces]
 
@@ -166,6 +188,8 @@ class Session:
             )
             if self.is_read_only:
                 driver.begin_reading()
+            elif first_word(sql) != "select" or is_stacked(sql):  # Its commits are not seen.
+                self.may_have_changed = True
             # SQLAlchemy's own look-ups in the catalog need not be queries.
             if any(text in sql and not text.isidentifier() for text in self._effects.naming.by_model):
                 self.check(driver, cursor, sql, parameters)

@@ -1,7 +1,9 @@
-"""Keeps as text the times that Python cannot hold: a timedelta has no months, and a date no infinity."""
+"""Keeps as text what Python's types would alter: months, endless dates and long numbers in JSON."""
 
 import importlib
+import json
 import re
+from decimal import Decimal
 from typing import Any
 
 _INTERVAL, _DATE, _TIMESTAMP, _TIMESTAMPTZ = _OIDS = (1186, 1082, 1114, 1184)
@@ -16,6 +18,9 @@ def keep_in_psycopg2(cursor: Any) -> None:
             return text if text is None or _stays_text(oid, text) else types.string_types[oid](text, cursor)
 
         types.register_type(types.new_type((oid,), "EXACT", cast), cursor)
+    extras = importlib.import_module("psycopg2.extras")
+    extras.register_default_json(cursor, loads=_exact_json)
+    extras.register_default_jsonb(cursor, loads=_exact_json)
 
 
 def keep_in_psycopg(cursor: Any) -> None:
@@ -28,6 +33,15 @@ def keep_in_psycopg(cursor: Any) -> None:
     exact = type("ExactLoader", (importlib.import_module("psycopg.adapt").Loader,), {"load": load})
     for oid in _OIDS:
         cursor.adapters.register_loader(oid, exact)
+    importlib.import_module("psycopg.types.json").set_json_loads(_exact_json, cursor)
+
+
+def _exact_json(document: str | bytes) -> Any:
+    return json.loads(document, parse_float=_exact_number)
+
+
+def _exact_number(text: str) -> float | str:
+    return float(text) if Decimal(repr(float(text))) == Decimal(text) else text
 
 
 def _stays_text(oid: int, text: str) -> bool:
