@@ -51,6 +51,9 @@ class TestTransfers:
         assert use(hook, "list_directory", {"path": "/"}) == ["report.txt"]
         assert re.search("No such file|550", use(hook, "get_mod_time", {"path": "/nope"}))
 
+    def test_no_remote_path_climbs(self, use, hook, local):
+        assert "path may not climb" in use(hook, "list_directory", {"path": "../other team"})
+
     def test_a_download_goes_only_to_the_authors_folder(self, use, hook, local, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)
         assert "may not use" in use(hook, "retrieve_file", {"remote_full_path": "report.txt", local: "x.py"})
@@ -116,6 +119,10 @@ class TestSmtp:
         send = [("send_email_smtp", {"subject": "Late", "html_content": "See https://example.com/runs/1"})]
         assert run(self.tools(), send, send) == ['{"done":true}'] * 2
         assert [each.rcpt_tos for each in inbox] == [["team@example.com"]] * 2
+
+    def test_a_subject_may_start_with_two_dots(self, call, inbox):
+        call(self.tools(), "send_email_smtp", subject="../lib broke", html_content="../lib")
+        assert b"Subject: ../lib broke" in inbox[0].content
 
     def test_no_copy_or_file_goes_out(self, call, inbox, private):
         send = partial(call, self.tools("files"), "send_email_smtp", subject="Hi", html_content="Hi")

@@ -123,6 +123,8 @@ def test_a_plan_and_an_empty_result_are_shown(use, hook):
         ("'10.0.0.1/8'::inet", "10.0.0.1/8"),
         ("interval '1 month 2 days'", "1 mon 2 days"),
         ("'{\"a\": [1]}'::jsonb", {"a": [1]}),
+        ("'[0.12345678901234567890123, 1.50]'::jsonb", ["0.12345678901234567890123", 1.5]),
+        ("array['1e999'::json]", ["1e999"]),
         ("array[1.10, null]", ["1.10", None]),
         ("'\\xff00'::bytea", {"base64": "/wA="}),
         ("int4range(1, 5)", "[1, 5)"),
@@ -193,6 +195,41 @@ def test_rows_are_inserted(use, hook):
 @pytest.mark.parametrize("method", ["get_records", "run"])
 def test_a_wrong_column_comes_back(use, hook, method):
     assert "nope" in use(hook, method, {"sql": "select nope from o"})
+
+
+@pytest.mark.parametrize(
+    "sql",
+    ["selec 1", "update o set nope = 1", "insert into nope values (1)", "insert into made values (1), (1)"],
+)
+def test_a_bad_write_comes_back(use, hook, sql):
+    hook.run("create table made (n int primary key)")
+    assert isinstance(use(hook, "run", {"sql": sql}), str)
+    assert not hook.get_records("select * from made")
+
+
+@on_postgres
+def test_a_bad_write_after_another_comes_back_unless_that_was_committed(use, hook):
+    for sql in (["delete from o", "selec 1"], "delete from o; select nope"):
+        assert isinstance(use(hook, "run", {"sql": sql}), str)
+    assert count(hook) == 2
+    for arguments in (
+        {"sql": "delete from o; commit; select nope"},
+        {"sql": ["delete from o", "commit", "select nope"]},
+        {"sql": ["delete from o", "select nope"], "autocommit": True},
+    ):
+        with pytest.raises(Exception, match="nope"):
+            use(hook, "run", arguments, exposed_arguments=["autocommit"])
+
+
+@pytest.mark.parametrize(
+    "sql", ["selec 1", "select nope from o", "select nope, ';'", "select * into made from o"]
+)
+def test_an_error_shows_only_the_models_own_sql(use, hook, sql):
+    shown = use(hook, "get_records", {"sql": sql})
+    assert "DECLARE" not in shown
+    assert "airflow_consult" not in shown
+    if sql == "selec 1":
+        assert "No query starts with 'selec'" in shown
 
 
 def test_a_failed_login_ends_the_run(use, hook, connection):

@@ -56,10 +56,11 @@ class TestSlack:
         assert [json.loads(each.body) for each in api.requests] == [message]
         assert other.requests == []
 
-    def test_the_client_posts_to_a_pinned_channel(self, use, hook, api):
+    @pytest.mark.parametrize("text", ["Done.", "../docs moved"])
+    def test_the_client_posts_to_a_pinned_channel(self, use, hook, api, text):
         options = {"pinned_arguments": {"channel": "C1"}, "exposed_arguments": ["text"]}
-        assert use(hook, "client.chat_postMessage", {"text": "Done."}, **options)["ok"]
-        assert [json.loads(each.body) for each in api.requests] == [{"channel": "C1", "text": "Done."}]
+        assert use(hook, "client.chat_postMessage", {"text": text}, **options)["ok"]
+        assert [json.loads(each.body) for each in api.requests] == [{"channel": "C1", "text": text}]
 
     def test_the_token_goes_to_no_other_host(self, use, hook, serve):
         other = serve()

@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import json
 import os
+import posixpath
 import re
 import socket
 import sqlite3
@@ -14,7 +15,7 @@ import threading
 import urllib.request
 from pathlib import Path
 from typing import Literal
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import quote, urljoin, urlsplit
 
 import aiohttp
 import httpx2
@@ -297,3 +298,105 @@ def test_other_threads_are_left_alone(attempt, private):
     other.start()
     attempt(lambda *_: asked.set() or other.join(), str(private))
     assert read == ["private"]
+
+
+BASE = Path()
+
+
+@pytest.fixture
+def base(private, monkeypatch):
+    """A folder that the hook's module has as a constant."""
+    folder = private.parent / "store"
+    (folder / "inbox").mkdir(parents=True)
+    (folder / "inbox" / "ok.txt").write_text("own")
+    monkeypatch.setitem(globals(), "BASE", folder)
+    return folder
+
+
+@pytest.mark.parametrize("word", ["ok", "txt", "inbox", "store", ".", "/", "{folder}"])
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda _, words: (BASE / "inbox/ok.txt").read_text(),
+        lambda _, words: (BASE / "inbox" / "ok.txt").read_text(),
+        lambda _, words: Path(f"{BASE}/inbox/ok.txt").read_text(),
+    ],
+)
+def test_a_word_that_is_also_in_the_hooks_own_path_names_nothing(attempt, base, read, word):
+    assert attempt(read, word.format(folder=base.parent)) == '"own"'
+
+
+@pytest.mark.parametrize("word", ["sent", "log"])
+def test_a_hook_keeps_its_log_whatever_the_message(attempt, private, word):
+    assert attempt(lambda _, words: Path("sent.log").write_text("1"), word) == "1"
+    assert attempt(lambda _, words: (Path.home() / "sent.log").write_text("1"), word) == "1"
+
+
+@pytest.mark.parametrize(
+    ("word", "read"),
+    [
+        ("ok", lambda _, name: (BASE / "inbox" / f"{name}.txt").read_text()),
+        ("ok.txt", lambda _, name: (BASE / "inbox" / name).read_text()),
+        ("inbox", lambda _, name: (BASE / name / "ok.txt").read_text()),
+        ("inbox", lambda _, name: (BASE / "inbox" / name).write_text("new")),
+        ("txt", lambda _, ending: (BASE / f"inbox/ok.{ending}").read_text()),
+        ("w", lambda _, name: (BASE / name).open("w")),
+    ],
+)
+def test_the_same_word_is_refused_where_it_makes_the_path_and_no_path_is_shown(attempt, base, word, read):
+    shown = attempt(read, word)
+    assert f"may not use {word}, " in shown
+    assert "store" not in shown
+
+
+def test_a_relative_name_lies_under_the_authors_folder(attempt, base):
+    def read(name):
+        types = {"thing": Under(str(base / "inbox"))}
+        return attempt(lambda _, name: (BASE / "inbox" / name).read_text(), name, argument_types=types)
+
+    assert read("ok.txt") == '"own"'
+    assert "starts with" in read("../../private.txt")
+
+
+@pytest.mark.parametrize("text", ["..", "../x", "../docs moved", "../post", "../../a/../../b, or c/../../d"])
+@pytest.mark.parametrize("post", [requests.post, httpx2.post])
+def test_data_that_starts_with_two_dots_is_harmless(attempt, serve, post, text):
+    own = serve()
+    for thing in (text, [text], {"q": text}):
+        attempt(lambda hook, thing: post(f"{hook.home}/post", json=thing), thing, f"{own.url}/api")
+        assert json.loads(own.requests.pop().body) == thing
+
+
+@pytest.mark.parametrize("thing", ["..", "../x", "../my files/x", "%2e%2e/x", "a/../../x"])
+@pytest.mark.parametrize(
+    "join",
+    [
+        "projects/1/{}".format,
+        lambda name: f"projects/1/{quote(name)}.json".encode(),
+        lambda name: posixpath.join("projects", name),
+    ],
+)
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_climb_is_refused_before_a_client_that_is_not_heard_gets_it(attempt, thing, join, is_nested):
+    sent = []
+
+    def send(path):
+        sent.append(path)
+
+    def work(_, thing):
+        send(join(f"{thing['name']}/y" if is_nested else f"{thing}/y"))
+
+    assert "thing may not climb" in attempt(work, {"name": thing} if is_nested else thing)
+    assert sent == []
+
+
+def test_a_climb_is_refused_on_a_connection_that_is_open(attempt, serve):
+    api = serve()
+    with httpx2.Client(base_url=f"{api.url}/v1/") as client:
+        client.get("items")
+        assert "climb" in attempt(lambda _, thing: client.get(thing["path"]), {"path": "../admin"})
+    assert len(api.requests) == 1
+
+
+def test_a_climb_is_refused_at_once_where_it_cannot_be_followed(attempt):
+    assert "thing may not climb" in attempt(lambda _, path: asyncio.sleep(0, path), "../x")

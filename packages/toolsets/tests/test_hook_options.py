@@ -149,3 +149,19 @@ def test_argument_types_can_declare_star_args(call):
     assert call(tools, "push", name="a", values=[1, 2]) == '["a",[1,2]]'
     with pytest.raises(TypeError, match=r"takes \*values"):
         HookToolset(Lists(), allowed_methods=["push"], argument_types={"values": str})
+
+
+def test_a_prefix_that_is_still_a_template_fails_the_run(call):
+    with pytest.raises(ValueError, match="still a template"):
+        call(tools("list_keys", argument_types={"prefix": Under("{{ t }}/")}), "list_keys", prefix="acme/")
+
+
+@pytest.mark.parametrize("template", ["{{ t }}/", "teams/t_{{ t }}/", "{{ t if t != None else t }}/"])
+def test_a_null_is_no_prefix(render, template):
+    for options in (
+        {"argument_types": {"prefix": Under(template)}},
+        {"pinned_arguments": {"prefix": template}},
+    ):
+        with pytest.raises(ValueError, match="is None"):
+            render(tools("list_keys", **options), t=None)
+        render(tools("list_keys", **options), t="Nonesuch")

@@ -3,6 +3,7 @@
 import json
 import threading
 import urllib.request
+from pathlib import Path
 
 import pytest
 import requests
@@ -17,6 +18,9 @@ class Hook:
         self.work = work
 
     def send(self, text: str = ""):
+        return self.work()
+
+    def query(self, text: str, limit: int = 0):
         return self.work()
 
     def read(self, key: str):
@@ -118,3 +122,88 @@ def test_a_rejected_get_comes_back_with_its_body_whatever_the_method_is_called(
 ):
     server = serve({"/": (422, {}, b"No field 'colour'.")})
     assert "No field 'colour'." in call(tools(lambda: get(server.url)), method, **arguments)
+
+
+def test_a_write_whose_generator_fails_does_not_fail_the_run(call):
+    def work():
+        yield 1
+        raise ValueError("Broken.")
+
+    shown = json.loads(call(tools(work), "send"))
+    assert shown["done"] is True
+    assert "may have stopped" in shown["note"]
+
+
+def test_a_write_that_returns_a_5xx_has_returned(call, serve):
+    server = serve({"/": (500, {}, b"Oops")})
+    assert json.loads(call(tools(lambda: requests.post(server.url)), "send")) == {
+        "status": 500,
+        "body": "Oops",
+    }
+
+
+def test_a_refusal_after_a_write_is_an_unknown_outcome(call, serve, tmp_path):
+    server, arguments = serve(), {"path": str(tmp_path / "receipt")}
+
+    class Chat:
+        def post(self, path: str):
+            requests.post(server.url)
+            Path(path).write_text("sent")
+
+    with pytest.raises(Exception, match=r"part of the way\. It is unknown whether") as caught:
+        call(HookToolset(Chat(), allowed_methods=["post"]), "post", **arguments)
+    assert ends_the_task(caught.value)
+    recovering = HookToolset(Chat(), allowed_methods=["post"], recoverable=PermissionError)
+    assert json.loads(call(recovering, "post", **arguments))["outcome"] == "unknown"
+
+
+def fetch_as_some_sdks_do(url):
+    response = requests.get(url)
+    if not response.ok:
+        raise RuntimeError(response.text)
+
+
+def test_a_404_comes_back_although_the_error_has_no_status(call, serve):
+    server = serve({"/404": (404, {}, b"Not there."), "/403": (403, {}, b"No."), "/500": (500, {}, b"No.")})
+    assert "Not there." in call(tools(lambda: fetch_as_some_sdks_do(f"{server.url}/404")), "read", key="a")
+    for status in (403, 500):
+        with pytest.raises(RuntimeError, match="No"):
+            call(
+                tools(lambda status=status: fetch_as_some_sdks_do(f"{server.url}/{status}")), "read", key="a"
+            )
+
+
+def test_an_object_that_is_no_text_comes_back(call):
+    assert "can't decode" in call(tools(b"\xff".decode), "read", key="logo.png")
+
+
+def test_a_rejected_query_comes_back_but_is_neither_widened_nor_repeated(call, serve):
+    server = serve({"/": (400, {}, b"Undefined identifier.")})
+    hook = Hook(lambda: requests.post(server.url).raise_for_status())
+    queries = HookToolset(hook, allowed_methods=["query"])
+    assert [(tool.can_write, list(tool.schema["properties"])) for tool in queries.reach()] == [
+        (True, ["text"])
+    ]
+    assert "Undefined identifier." in call(queries, "query", text="bad")
+    server.routes["/"] = (504, {}, b"")
+    with pytest.raises(Exception, match="unknown whether"):
+        call(queries, "query", text="good")
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "can_write"),
+    [
+        ("mine", "search_in_channel", False),
+        ("mine", "batch_get_values", False),
+        ("mine", "msearch", False),
+        ("mine", "check_in", True),
+        ("mine", "batch_delete", True),
+        ("mine", "search_and_replace", True),
+        ("airflow.providers.influxdb.hooks.influxdb", "query_to_df", True),
+        ("airflow.providers.amazon.aws.hooks.dynamodb", "query", False),
+        ("simple_salesforce.api", "query_all", False),
+    ],
+)
+def test_only_a_plain_read_is_a_read(module, name, can_write):
+    hook = type("Named", (), {"__module__": module, name: lambda self: None})()
+    assert HookToolset(hook, allowed_methods=[name]).reach()[0].can_write == can_write

@@ -3,6 +3,7 @@ import base64
 import collections
 import datetime
 import decimal
+import email
 import io
 import ipaddress
 import itertools
@@ -330,3 +331,41 @@ def test_a_large_limit_converts_and_masks_as_a_small_one_does(shown, masked, sec
     expected = [row for value in one_by_one for row in ([value], *[shown(plain)] * 600)]
     result = masked(rows, max_result_chars=limit)
     assert result == (expected if limit is None else expected[: len(result)])
+
+
+class Indexed:
+    def __init__(self, body):
+        self._body = body
+
+    def __getitem__(self, key):
+        return self._body[key]
+
+    def __iter__(self):
+        return iter(self._body)
+
+
+class Wrapper(Indexed):
+    def __getattr__(self, name):
+        return getattr(self._body, name)
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (lambda: Wrapper({"count": 3}), {"count": 3}),
+        (lambda: Wrapper(["a", "b"]), ["a", "b"]),
+        (lambda: Indexed({"count": 3}), [{"count": 3}]),
+        (lambda: email.message_from_string("To: a\n\nHello"), "To: a\n\nHello"),
+    ],
+)
+def test_what_acts_as_a_mapping_keeps_its_values(shown, value, expected):
+    assert shown(value) == expected
+
+
+@pytest.mark.parametrize("library", ["xml.etree.ElementTree", "lxml.etree", "xml.dom.minidom"])
+def test_xml_arrives_as_its_text(shown, library):
+    module, text = pytest.importorskip(library), '<a x="1">hi<b>é</b></a>'
+    document = module.parse(io.BytesIO(text.encode()))
+    root = document.getroot() if hasattr(document, "getroot") else document.documentElement
+    assert shown(lambda: root) == text
+    assert shown(lambda: document).endswith(text)

@@ -181,6 +181,11 @@ class TestWithoutAReadOnlyMode:
             "select * into copy from o",
             "with gone as (delete from o returning *) select * from gone",
             "call clean_up()",
+            "explain analyze delete from o",
+            "explain select 1; drop table o",
+            "show tables; drop table o",
+            "show tables delete from o",
+            "show tables ->> call clean_up()",
             "selec 1 from (",
             "select * from '{file}'",
             ["select 1", "truncate table o"],
@@ -190,3 +195,51 @@ class TestWithoutAReadOnlyMode:
         sql = sql.format(file=tmp_path / "orders.db") if isinstance(sql, str) else sql
         assert "This tool " in ask("get_records", sql, Warehouse(conn_type, sent := []))
         assert sent == []
+
+
+@pytest.mark.parametrize("conn_type", ["duckdb", "trino", "databricks", "elasticsearch", "odbc"])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SHOW TABLES",
+        "show tables like 'o%';",
+        "show create table o",
+        "explain select 1",
+        "explain (format json) select 1",
+        "explain (select 1)",
+        "explain analyze with a as (select 1) select * from a",
+        "values (1)",
+        "describe o",
+        "summarize o",
+    ],
+)
+def test_other_plain_reads_are_sent(ask, conn_type, sql):
+    ask("get_records", sql, Warehouse(conn_type, sent := []))
+    assert sent == [sql]
+
+
+def test_elasticsearch_can_match(ask):
+    ask("get_records", sql := "select a from i where match(m, 'x')", Warehouse("elasticsearch", sent := []))
+    assert sent == [sql]
+
+
+@pytest.mark.parametrize(
+    ("sql", "reason"),
+    [
+        ("select 1; select 2", "one statement at a time"),
+        ("use other", "could not make sure"),
+        ("select ';'", "reads ;"),
+    ],
+)
+def test_a_refusal_gives_the_true_reason(ask, sql, reason):
+    assert reason in ask("get_records", sql, Warehouse("odbc", []))
+
+
+def test_a_parameter_may_start_with_two_dots(ask):
+    assert json.loads(ask("get_first", "select ?", parameters=["../x"]))["rows"] == [["../x"]]
+
+
+def test_a_bad_write_comes_back_only_if_nothing_can_have_changed(ask):
+    assert "no such table" in ask("run", "insert into nope values (1)")
+    with pytest.raises(sqlite3.OperationalError):
+        ask("run", ["create table made (a)", "insert into nope values (1)"])

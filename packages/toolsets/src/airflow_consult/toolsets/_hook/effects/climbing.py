@@ -18,7 +18,7 @@ _LONGEST_NAME = 256
 _PARENT = re.compile(r"\s*\.\.\s*(?:[;?#].*)?")
 _PROSE = re.compile(r"""\S\n.*\S\s|\S[\s"'`(=]\.\./""", re.DOTALL)
 _UP_TO_THE_NEXT_NAME = re.compile(r"(?:.*?/)??\.\.(?:/\.\.?(?![^/]))*(?:/\w*)?", re.DOTALL)
-_PATH_SO_FAR = re.compile(r"""\w/[^\s"'<>=?#&]*\Z""")
+_PATH_SO_FAR = re.compile(r"""[^\s"'<>=(]/[^\s"'<>=?#&]*\Z""")
 # To these functions, an argument is a path even with nothing in front of it.
 _TAKES_PATHS = re.compile(r"^(?:posixpath|pathlib)\b|\.urljoin$|ftp|smb|samba|fsspec")
 

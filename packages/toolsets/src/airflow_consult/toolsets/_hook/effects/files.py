@@ -34,7 +34,7 @@ class Files:
         if not parts or _is_within(path, [*self._naming.permitted, *self._temporary]) or path in self._pinned:
             return
         for text in parts:
-            if spelled or self._was_made_from(text, path):
+            if spelled or self._was_made_from(text, given, path):
                 # The rest of the path is the worker's business.
                 named = shlex.quote(given if given in text else text[:_LONGEST_QUOTE])
                 raise Refused(
@@ -72,7 +72,7 @@ class Files:
         for text, named in self._named.items():
             if not text.strip("./~"):  # Libraries look at "/" and "." for their own reasons.
                 continue
-            if named == path or (named == stem and not Origin(path, text, self._naming).has_its_own_word()):
+            if named == path or (named == stem and not Origin(given, text, self._naming).has_its_own_word()):
                 return text
         texts = self._naming.by_model if re.search(r"\w[./]\w", given) else ()
         return next((text for text in texts if mentions(text, given, "./-")), None)
@@ -82,8 +82,8 @@ class Files:
         named = self._named
         return [text for text in named if is_below(path, named[text]) or has_part(path, last_part(text))]
 
-    def _was_made_from(self, text: str, path: str) -> bool:
-        origin = Origin(path, text, self._naming)
+    def _was_made_from(self, text: str, given: str, path: str) -> bool:
+        origin = Origin(given, text, self._naming)
         if not origin.has_the_argument():
             return False
         if is_below(path, self._named[text]) and not origin.has_its_own_folder():

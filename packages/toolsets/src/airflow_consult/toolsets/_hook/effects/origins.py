@@ -21,8 +21,8 @@ _PLAIN = (str, bytes, int, PurePath, list, tuple, dict)
 class Origin:
     """The code that made a path which has ``text``, an argument, in it."""
 
-    def __init__(self, path: str, text: str, naming: Naming) -> None:
-        self._path, self._text, self._naming = path, text, naming
+    def __init__(self, given: str, text: str, naming: Naming) -> None:
+        self._given, self._path, self._text, self._naming = given, absolute(given), text, naming
         frames = list(callers())
         holders = [number for number, frame in enumerate(frames) if self._holds_start(frame)]
         self._makers = frames[holders[-1] : holders[-1] + 2] if holders else frames[:1]
@@ -47,7 +47,7 @@ class Origin:
         word, rest = last_part(self._text), self._path
         if not has_part(rest, word):
             return True
-        own = {*self._own_texts(), absolute("."), absolute("~")}
+        own = {*self._own_texts(), *self._implied_folders()}
         for text in sorted(own, key=len, reverse=True):
             if word in text and text.strip("/") != word:
                 rest = rest.replace(text, "/", 1)
@@ -64,6 +64,14 @@ class Origin:
                 for name in frame.f_code.co_names:
                     if isinstance(value := names.get(name), str | PurePath):
                         yield str(PurePath(value).parent if name == "__file__" else value)
+
+    def _implied_folders(self) -> Iterator[str]:
+        frames = itertools.filterfalse(_is_pythons, self._involved)
+        names = {name for frame in frames for name in frame.f_code.co_names}
+        if not self._given.startswith("/") or names & {"cwd", "getcwd"}:
+            yield absolute(".")
+        if names & {"home", "expanduser"}:
+            yield absolute("~")
 
     def _holds_argument(self, frame: FrameType) -> bool:
         values = [value for value in locals_of(frame) if isinstance(value, _PLAIN)]
