@@ -79,8 +79,8 @@ def is_plainly_a_read(owner: type, name: str) -> bool:
     if words[0] == "check" and {"in", "out"}.intersection(words):
         return False
     is_read = _READING_VERB.fullmatch(words[0]) or words[-1] == "exists" or _is_pipeline(owner, name)
-    is_read = is_read or (is_a_query(name) and _QUERIES_ONLY_READ.match(owner.__module__))
-    return bool(is_read) and not _MORE_THAN_READING.intersection(words)
+    is_harmless_query = is_a_query(name) and _QUERIES_ONLY_READ.match(owner.__module__)
+    return bool(is_read or is_harmless_query) and not _MORE_THAN_READING.intersection(words)
 
 
 def is_a_query(name: str) -> bool:
