@@ -33,10 +33,10 @@ def test_a_crash_that_echoes_a_large_prompt_has_run(start, bind, ask, size):
 
 
 def test_no_call_queues_behind_the_stream_limit(start, bind, ask):
-    emulator, agent = start(max_concurrent_streams=10), bind()
-    emulator.script(lambda _: emulator.answer(f"{eventually(lambda: len(emulator.invocations) == 40)}."))
-    with ThreadPoolExecutor(40) as pool:
-        assert set(pool.map(lambda _: ask(agent=agent).text, range(40))) == {"True."}
+    emulator, agent = start(max_concurrent_streams=20), bind()
+    emulator.script(lambda _: emulator.answer(f"{eventually(lambda: len(emulator.invocations) == 60)}."))
+    with ThreadPoolExecutor(60) as pool:
+        assert set(pool.map(lambda _: ask(agent=agent).text, range(60))) == {"True."}
     assert not emulator.open_sessions
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import math
 import queue
 import threading
@@ -12,6 +13,7 @@ from typing import Any, Generic, Self, TypeVar, cast
 from airflow_consult.contract._errors import timed_out
 from airflow_consult.contract._runtime.scope import Aborted, Scope, running
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _UNWIND_SECONDS = 0.1
@@ -155,6 +157,11 @@ class Job(Generic[T]):
         while not self._parent and (jobs := list(self._tree)):
             give_up = max(job._awaited_until(since) for job in jobs) + _UNWIND_SECONDS
             if time.monotonic() >= give_up:  # A stuck thread may release later; keep those deadlines.
+                for job in jobs:
+                    for release in job.scope.releases[-1:]:
+                        log.warning(
+                            "Could not release %s of %s yet; still trying.", release.what, job.subject
+                        )
                 return start_thread(lambda: self._wait(self._until_released(math.inf)))
             yield min(give_up, self._keep_deadlines())
 

@@ -14,7 +14,7 @@ from airflow_consult.contract._compat.hooks import Snapshot, Uncopyable, connect
 from airflow_consult.toolsets._hook.contents import Held, contents_of
 from airflow_consult.toolsets._hook.templates import filled_in, templates_in
 
-_SHAPED_LIKE_AN_ID = re.compile(r"(?:[\w.-]|\{\{.*?\}\}|\{%.*?%\})++", re.DOTALL)
+_SHAPED_LIKE_AN_ID = re.compile(r"(?>[\w.-]|\{\{.*?\}\}|\{%.*?%\})++", re.DOTALL)
 
 
 class Source(ABC):

@@ -22,14 +22,14 @@ from airflow_consult.contract.adapter.replies._structure.progress import OnProgr
 
 _EVENT_FIELD = re.compile(rb"\s*+(?:data|event|id|retry|error|):")
 _JSON_EVENT = re.compile(
-    rb"\s*+(?:(?:event|id|retry|):[^\r\n]*+\s++)*+(?:data|error): ?"
+    rb"\s*+(?>(?:event|id|retry|):[^\r\n]*+\s++)*+(?:data|error): ?"
     rb"""(?:\{\s*+"|\[\s*+["{[]|"[^\r\n]*"[\r\n]{2})"""
     rb"[^\r\n]*+(?:[\r\n]|(?<=[\r\n]))"
 )
 _CODED_LINES = re.compile(
     rb'f:\{"messageId":|[0g]:"[^\n]*"\n[0-9a-k]:["{[]|3:"[^\n]*"\n|[28]:\[[^\n]*\]\n[0-9a-k]:'
 )
-_OBJECT = re.compile(rb'\s*+(?:\[\s*+)*+\{\s*+"')
+_OBJECT = re.compile(rb'\s*+(?>\[\s*+)*+\{\s*+"')
 _FIRST_LINE = re.compile(rb'\s*+([{["][^\n]*+)(?:(?<=[]}"])|(?<=[]}"]\r))\n(\s*+[{["])?')
 _OPENS_JSON = re.compile(rb'\s*+[{["]')
 _CHARSET = re.compile(r'charset="?([\w-]+)')

@@ -12,7 +12,7 @@ from airflow_consult.contract.adapter.replies._json import data_in, parse_each, 
 END = {"type": "done"}
 """Stands for the ``[DONE]`` that closes many streams, which is no frame of the reply."""
 
-_PREFIXED_LINES = re.compile(r"(?:data: ?\{[^\n]*+\n)++")
+_PREFIXED_LINES = re.compile(r"(?>data: ?\{[^\n]*+\n)++")
 _MORE_THAN_TEXT = re.compile(r"\{|\[DONE]")
 _UNPADDED = re.compile(rb"(?m)^data:[^ \r\n]")
 # The codes of the AI SDK's data stream, by the types that its later streams give the same frames.

@@ -17,7 +17,7 @@ _OPENS_REPR = re.compile(
 )
 # The OpenAI Agents SDK prints a result as a list of facts, with the output indented.
 _PRINTED_RESULT = re.compile(
-    r"RunResult\w*+:\n(?:- .*+\n)*?- Final output \((\w++)\):\n((?:(?: {4}.*+)?\n)++)- "
+    r"RunResult\w*+:\n(?:- .*+\n)*?- Final output \((\w++)\):\n((?>(?: {4}.*+)?\n)++)- "
 )
 _OPAQUE = re.compile(r"<[\w. <>]+ at 0x[0-9a-f]+>|\[object \w+\]")
 _RUN_FIELD = re.compile(
@@ -26,10 +26,10 @@ _RUN_FIELD = re.compile(
 _ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|U0010[0-9a-f]{4})"""
 _TOKEN = re.compile(
     rf"""[\s,:]*+(?:
-        b?(?P<string>'(?:[^'\\]++|{_ESCAPE})*+'|"(?:[^"\\]++|{_ESCAPE})*+")
+        b?(?P<string>'(?>[^'\\]++|{_ESCAPE})*+'|"(?>[^"\\]++|{_ESCAPE})*+")
         |(?P<close>[)\]}}])|(?P<object>\{{)|(?P<array>[\[(])
         |(?P<field>\w++)=|(?P<call>[\w.]++)\(|(?P<word>[\w.+-]++)
-        |(?P<opaque><(?:[^<>]++|<[^<>]*+>)*+>)|(?P<other>.)|(?P<end>\Z))""",
+        |(?P<opaque><(?>[^<>]++|<[^<>]*+>)*+>)|(?P<other>.)|(?P<end>\Z))""",
     re.VERBOSE | re.DOTALL,
 )
 _ENUM_VALUE = re.compile(r"<[\w.]++: '(.*)'>")

@@ -21,12 +21,13 @@ STEP = 1_000_000
 
 _MANY_VALUES = 200_000
 _DEEPEST = 200
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+# Each repeated group is atomic too: before 3.11.5, Python loses its place in a possessive one that fails.
+_STRING = rb'"(?>[^"\\]++|\\.)*+"'
 _NESTED = reduce(
-    lambda inner, _: rb'%s|[\[{](?:[^"\[\]{}]++|%s)*+[\]}]' % (_STRING, inner), range(10), _STRING
+    lambda inner, _: rb'%s|[\[{](?>[^"\[\]{}]++|%s)*+[\]}]' % (_STRING, inner), range(10), _STRING
 )
-_MEMBERS = re.compile(rb'(?:(?:[^"\[\]{},]++|%s)*+,)*+' % _NESTED)
-_FLAT = re.compile(rb'(?:[^"\[\]{},]++|%s)*+' % _STRING)
+_MEMBERS = re.compile(rb'(?>(?>[^"\[\]{},]++|%s)*+,)*+' % _NESTED)
+_FLAT = re.compile(rb'(?>[^"\[\]{},]++|%s)*+' % _STRING)
 _SPACE = re.compile(rb"\s*+")
 _CLOSERS = {b"[": b"]", b"{": b"}"}
 

@@ -14,7 +14,7 @@ from airflow_consult.toolsets._hook.sql.postgres_values import keep_in_psycopg, 
 READ_ONLY = "This tool is read-only: it runs queries, and no other statement."
 
 # MySQL runs what is in a comment that starts with "!", and PostgreSQL nests comments.
-_FIRST_WORD = re.compile(r"(?:[\s(]|--\s[^\r\n]*|/\*(?!M?!)(?:(?!/\*|\*/).)*\*/)*+(\w*)", re.DOTALL)
+_FIRST_WORD = re.compile(r"(?>[\s(]|--\s[^\r\n]*|/\*(?!M?!)(?:(?!/\*|\*/).)*\*/)*+(\w*)", re.DOTALL)
 _WRITES = re.compile(
     "alter|call|copy|create|delete|do|drop|grant|insert|merge|replace|revoke|truncate|update"
 )
