@@ -358,7 +358,11 @@ def test_a_relative_name_lies_under_the_authors_folder(attempt, base):
     assert "starts with" in read("../../private.txt")
 
 
-@pytest.mark.parametrize("text", ["..", "../x", "../docs moved", "../post", "../../a/../../b, or c/../../d"])
+@pytest.mark.parametrize(
+    "text",
+    ["..", "../x", "../docs moved", "../post", "../../a/../../b, or c/../../d"],
+    ids=range(5),  # pytest puts a test's id in the environment, behind a path.
+)
 @pytest.mark.parametrize("post", [requests.post, httpx2.post])
 def test_data_that_starts_with_two_dots_is_harmless(attempt, serve, post, text):
     own = serve()
