@@ -1,5 +1,6 @@
 """The allow-list of options that a vendor's agents take."""
 
+import functools
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
@@ -31,7 +32,7 @@ class AgentOptions(BaseModel):
     def parse(cls, options: Mapping[str, Any]) -> Self:
         """Check ``options``, raising a ``ValueError`` that names the one at fault."""
         if not options:
-            return cls.model_construct()
+            return cls._defaults()
         if unknown := [name for name in options if name not in cls.model_fields]:
             raise ValueError(
                 f"Unknown option {', '.join(map(repr, unknown))}. "
@@ -51,3 +52,8 @@ class AgentOptions(BaseModel):
             raise ValueError(
                 f"{problem}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."
             ) from None
+
+    @classmethod
+    @functools.cache
+    def _defaults(cls) -> Self:
+        return cls.model_construct()  # It inspects each default's factory, which is too slow for every call.
