@@ -13,13 +13,19 @@ WEAK = ["123456", "90210902109021", "3.14159265", "postgres", "Warehouse", "WARE
 STRONG = ["xoxb-51-Tq7", "hunter2hunter2", "qWeRtYuIoPaS", 'p"ss/w0rd!', "kqzvnxwtrplmbhgfdsjycaeiou"]
 
 
+@pytest.fixture
+def airflows():
+    """Airflow's masker."""
+    release = pytest.importorskip("airflow").__version__
+    homes = {"2.": "airflow.utils.log", "3.0": "airflow.sdk.execution_time", "": "airflow.sdk._shared"}
+    home = next(name for start, name in homes.items() if release.startswith(start))
+    return importlib.import_module(f"{home}.secrets_masker")._secrets_masker()
+
+
 @pytest.fixture(params=["ours", "airflow", "moved masker"])
-def register(request, monkeypatch):
+def register(request, airflows, monkeypatch):
     """Make a secret known to our packages or to Airflow, for this test alone."""
     monkeypatch.setattr(masker, "_registered", set())
-    airflow = pytest.importorskip("airflow")
-    name = "airflow.utils.log" if airflow.__version__.startswith("2.") else "airflow.sdk._shared"
-    airflows = importlib.import_module(f"{name}.secrets_masker")._secrets_masker()
     monkeypatch.setattr(airflows, "patterns", set())
     monkeypatch.setattr(airflows, "replacer", None)
     if request.param == "moved masker":
@@ -55,8 +61,6 @@ class TestWhereSecretsCanBeListed:
 
 
 @pytest.mark.parametrize("register", ["ours"], indirect=True)
-def test_a_registered_secret_is_masked_in_airflows_log(register):
-    from airflow.providers.common.compat.sdk import redact
-
+def test_a_registered_secret_is_masked_in_airflows_log(register, airflows):
     register("xoxb-51-Tq7")
-    assert redact("Sent xoxb-51-Tq7.") == "Sent ***."
+    assert airflows.redact("Sent xoxb-51-Tq7.") == "Sent ***."

@@ -1,5 +1,7 @@
 """The contract's promises, kept for an ADK agent and for an A2A one."""
 
+import pytest
+
 from airflow_consult.devkit.conformance import ManagedAgentConformance
 from airflow_consult.devkit.emulators.agent_engine import AgentEngineA2AEmulator, AgentEngineEmulator
 from airflow_consult.google import AgentEngineHook
@@ -11,6 +13,10 @@ class TestAgentEngine(ManagedAgentConformance):
 
     def bind(self, emulator, conn_id, **options):
         return AgentEngineHook(conn_id).agent(emulator.agent_id, **options)
+
+    @pytest.mark.xfail(run=False, reason="A process that serves gRPC cannot fork. See test_network.py.")
+    def test_forked_processes_get_their_own_answers(self, warm_agent):
+        super().test_forked_processes_get_their_own_answers(warm_agent)
 
 
 class TestA2AEngine(TestAgentEngine):

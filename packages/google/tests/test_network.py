@@ -6,6 +6,8 @@ import json
 import selectors
 import socket
 import socketserver
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +23,27 @@ from airflow_consult.contract import (
 from airflow_consult.devkit.conformance import eventually
 from airflow_consult.devkit.emulators.agent_engine import AgentEngineA2AEmulator
 from airflow_consult.devkit.scripted import ScriptedClient
+
+FORKING = """
+import multiprocessing, sys
+from airflow_consult.contract import ManagedAgentRequest
+from airflow_consult.devkit import loopback
+from airflow_consult.google import AgentEngineHook
+
+def ask(prompt):
+    return agent.invoke(ManagedAgentRequest(prompt=prompt, timeout=30)).text
+
+loopback.guard()
+agent, prompts = AgentEngineHook("gcp").agent(sys.argv[1]), [f"{number}?" for number in range(30)]
+ask("Warm.")
+with multiprocessing.get_context("fork").Pool(3) as pool:
+    assert pool.map(ask, prompts) == list(map(ask, prompts)) == [f"You asked: {each}" for each in prompts]
+"""
+
+
+def test_forked_processes_get_their_own_answers(emulator):
+    subprocess.run([sys.executable, "-c", FORKING, emulator.agent_id], check=True, timeout=120)
+    assert not emulator.open_sessions
 
 
 @pytest.mark.parametrize("size", [20_000, 2_000_000])
