@@ -269,7 +269,8 @@ def test_soak(clouds, agents, rotate, monkeypatch):
     # gRPC's own threads and idle connections come and go. A leak would be in the hundreds.
     assert last[0] <= threads + AT_ONCE
     assert last[1] <= descriptors + 2 * AT_ONCE
-    assert last[2] <= memory + 10 * CALLS_PER_ROUND
+    # Caches fill, and each new token joins the masker. One call that was kept would be a hundred blocks.
+    assert last[2] <= memory + 3 * ROUNDS * CALLS_PER_ROUND
     assert outcomes["refused"] < 0.05 * outcomes.total()
 
 
