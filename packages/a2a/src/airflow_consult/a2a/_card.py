@@ -75,8 +75,9 @@ def _fetch(server: Server, path: AgentPath) -> tuple[httpx2.Response, list[_Offe
     locations, refused = [server.address + location for location in path.card_locations], []
     for location in locations:
         with server.open("GET", location, tolerate=_NO_SUCH_ROUTE + _REFUSALS) as response:
+            if response.status_code in _REFUSALS:
+                refused.append(location)
             if not response.is_success:
-                refused += [location] * (response.status_code in _REFUSALS)
                 continue
             body = read_body(response.iter_bytes(), max_bytes=server.call.options.max_response_bytes)
         with contextlib.suppress(ManagedAgentInvocationError):  # A web page, say, is no card.

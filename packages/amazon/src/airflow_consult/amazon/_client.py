@@ -21,10 +21,8 @@ class Client:
     """Lends out the boto3 client, and closes the idle connections that botocore would keep for ever."""
 
     def __init__(self, credential_hook: Any, connection: Any) -> None:
-        token, session = (
-            _bearer_token(connection),
-            credential_hook.get_session(region_name=credential_hook.region_name),
-        )
+        token = _bearer_token(connection)
+        session = credential_hook.get_session(region_name=credential_hook.region_name)
         self._client, self._lock = _new_client(credential_hook, session, token), threading.Lock()
         self._credentials = None if token else session.get_credentials()
         self._users = self._most_users = 0

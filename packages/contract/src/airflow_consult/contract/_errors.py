@@ -1,6 +1,7 @@
 """The three buckets of failure, and what else an error can say about the call that raised it."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, Literal, Self, TypeVar
 
 from airflow_consult.contract._compat.apache import also_apaches, apache_error
@@ -115,6 +116,15 @@ def is_pause(error: BaseException) -> bool:
 def storable(text: str) -> str:
     """Return remote text with U+FFFD for each NUL and lone surrogate, which PostgreSQL refuses."""
     return _UNSTORABLE.sub("\ufffd", text)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield the error and those behind it. Hooks and SDKs often wrap one that knows more."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def described(error: BaseException) -> str:

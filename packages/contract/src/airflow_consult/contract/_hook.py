@@ -198,12 +198,10 @@ class BoundManagedAgent(JobClient):
 
     def _options_with(self, added: Mapping[str, Any]) -> dict[str, Any]:
         """Lay a request's options over the agent's. Fields that it adds to a payload replace no others."""
-        merged = self.options.keys() & added.keys() & set(self.hook.templated_options)
-        return {
-            **self.options,
-            **added,
-            **{name: _laid_over(self.options[name], added[name]) for name in merged},
-        }
+        options = {**self.options, **added}
+        for name in added.keys() & self.hook.templated_options:
+            options[name] = _laid_over(self.options.get(name), added[name])
+        return options
 
     def _prepared(self, request: ManagedAgentRequest) -> ManagedAgentRequest:
         """Refuse what the agent cannot do, and add its own options."""

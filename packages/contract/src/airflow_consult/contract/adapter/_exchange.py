@@ -7,10 +7,11 @@ import ssl
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from airflow_consult.contract._compat.secrets import MASK
-from airflow_consult.contract._errors import ManagedAgentError, lacks_access
+from airflow_consult.contract._errors import ManagedAgentError, causes, lacks_access
 from airflow_consult.contract._runtime.scope import Action, Release, Scope, current_scope
 from airflow_consult.contract._values import ManagedAgentRef, ManagedAgentRequest, ManagedAgentResponse
 from airflow_consult.contract.adapter._options import AgentOptions
@@ -215,10 +216,5 @@ def cause_of(
 
     :param but_not: An error that the caller was already handling, which Python adds to the chain.
     """
-    seen = {id(but_not)}
-    while error is not None and id(error) not in seen:
-        if isinstance(error, kinds):
-            return error
-        seen.add(id(error))
-        error = error.__cause__ or error.__context__
-    return None
+    own = takewhile(lambda each: each is not but_not, causes(error))
+    return next((each for each in own if isinstance(each, kinds)), None)

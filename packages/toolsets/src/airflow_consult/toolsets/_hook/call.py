@@ -11,6 +11,7 @@ from pydantic_ai import ModelRetry, ToolFailed
 from pydantic_core import to_json
 
 from airflow_consult.contract import ManagedAgentTimeout
+from airflow_consult.contract._errors import causes
 from airflow_consult.contract._runtime.scope import current_scope
 from airflow_consult.toolsets._hook import errors
 from airflow_consult.toolsets._hook.contents import texts_in
@@ -140,14 +141,14 @@ class Call:
         if isinstance(error, ManagedAgentTimeout | _StoppedPartWay):
             return True
         if self._session and self._session.faults + self._session.losses:
-            return any(each in self._session.losses for each in errors.causes(error))
+            return any(each in self._session.losses for each in causes(error))
         return errors.is_cut_off(error)
 
     def _is_mistake(self, error: Exception) -> bool:
         effects, session = self._effects, self._session
         if not effects or isinstance(error, ManagedAgentTimeout):
             return False
-        if session and any(each in session.faults for each in errors.causes(error)):
+        if session and any(each in session.faults for each in causes(error)):
             # Some drivers speak HTTP, but in an author's own method a request may be another write.
             did_more = session.room is None and effects.other_requests > 0
             return session.is_read_only or not (session.may_have_changed or did_more)

@@ -4,11 +4,12 @@ import contextlib
 import re
 import socket
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow_consult.contract import ManagedAgentTimeout
 from airflow_consult.contract._compat.hooks import is_missing_connection
+from airflow_consult.contract._errors import causes
 from airflow_consult.toolsets._hook.effects.naming import locals_of, mentions
 
 _STATUSES = ("status_code", "status", "http_status_code")
@@ -28,15 +29,6 @@ _NEVER_SENT = re.compile(
 )
 _SLACK_MISTAKE = re.compile(r"\w+_not_found|not_in_channel|invalid_(?!auth|token)\w+")
 _MONGO_DENIALS = (13, 18)
-
-
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """Yield the error and those behind it. Hooks often wrap their SDK's, which knows more."""
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
 
 
 def status_of(error: BaseException) -> int | None:
