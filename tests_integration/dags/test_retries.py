@@ -77,6 +77,13 @@ class TestRetryRule:
         assert isinstance(error, ManagedAgentInvocationError)
         assert len(agentcore.invocations) == 1
 
+    def test_a_guardrails_block_is_sent_once_under_the_manuals_policy(self, agentcore):
+        agentcore.script(agentcore.blocked())
+
+        run = airflow.run("retries", "manuals_policy", states={"review": "failed"})
+
+        assert (run.tries("review"), len(agentcore.invocations)) == (1, 1)
+
     def test_a_transient_error_gets_one(self, model, agentcore):
         agentcore.script(agentcore.failure("throttled"), agentcore.answer("Covered."))
         model.script(ASK)

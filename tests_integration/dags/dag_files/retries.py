@@ -7,7 +7,8 @@ from airflow.providers.common.ai.operators.agent import AgentOperator
 from airflow.providers.postgres.hooks.postgres import PostgresHook
 from claims import DAG, on_aws
 
-from airflow_consult.contract import ManagedAgentInvocationError
+from airflow_consult.contract import ManagedAgentInvocationError, ManagedAgentRejected
+from airflow_consult.operators import ManagedAgentOperator
 from airflow_consult.toolsets import HookToolset, ManagedAgentToolset
 
 try:
@@ -60,3 +61,15 @@ add_dag(
 if ExceptionRetryPolicy:
     rule = RetryRule(exception=ManagedAgentInvocationError, action=RetryAction.FAIL)
     add_dag("retry_rule", agent(), retry_policy=ExceptionRetryPolicy(rules=[rule]))
+
+    with DAG("manuals_policy", schedule=None):
+        ManagedAgentOperator(
+            task_id="review",
+            agent=on_aws("aws_prod"),
+            prompt="Review claim 4411.",
+            retries=2,
+            retry_delay=0,
+            retry_policy=ExceptionRetryPolicy(
+                rules=[rule, RetryRule(exception=ManagedAgentRejected, action=RetryAction.FAIL)]
+            ),
+        )
